@@ -1,0 +1,49 @@
+"""Writes that a crash cannot tear, and reads that forgive the way a file was saved."""
+
+import codecs
+import os
+import uuid
+from pathlib import Path
+
+from nightschool.errors import BadInput
+
+MAX_TEXT_BYTES = 1_000_000
+
+
+def write_atomically(path: Path, data: str | bytes) -> None:
+    """Readers see the old file or the new one, also after a power cut."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with temporary.open("wb") as file:
+            file.write(data.encode(errors="replace") if isinstance(data, str) else data)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def decode(data: bytes) -> str:
+    """Text from UTF-8, from UTF-16 with its byte-order mark, or else from Windows-1252."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def read_text(path: Path) -> str:
+    """A small file that a person edits, with its line ends made uniform."""
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise BadInput(f"{path} is larger than the limit of {MAX_TEXT_BYTES:,} bytes. Shorten it.")
+        return decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None

@@ -1,0 +1,1 @@
+"""The structured trace, the spool, and readers for other formats."""

@@ -1,0 +1,50 @@
+"""OpenAI chat messages: the one wire format that the harness speaks."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from nightschool.contract import Tool
+from nightschool.traces.trace import Call
+
+Message = dict[str, Any]
+
+
+def as_message(message: Any) -> Message:
+    """A message from a dict, or from a client library's pydantic object."""
+    return dict(message) if isinstance(message, Mapping) else message.model_dump(exclude_none=True)
+
+
+def text_of(content: Any) -> str:
+    """The text of a message's content, which may be absent, a string or a list of parts."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, list):
+        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
+        return "\n".join(part for part in parts if isinstance(part, str))
+    return json.dumps(content, ensure_ascii=False)
+
+
+def parse_call(call_id: Any, name: Any, arguments: Any) -> Call:
+    parsed = arguments or {}
+    if isinstance(parsed, str):
+        try:
+            parsed = json.loads(parsed)
+        except (ValueError, RecursionError):
+            parsed = None
+    if isinstance(parsed, dict):
+        return Call(id=str(call_id or ""), name=str(name or ""), arguments=parsed)
+    return Call(id=str(call_id or ""), name=str(name or ""), malformed=str(arguments))
+
+
+def calls_of(message: Message) -> tuple[Call, ...]:
+    """The tool calls of an assistant message, the legacy `function_call` included."""
+    drafts = [(call.get("id"), call.get("function") or {}) for call in message.get("tool_calls") or ()]
+    if message.get("function_call"):
+        drafts.append(("", message["function_call"]))
+    return tuple(parse_call(call_id, body.get("name"), body.get("arguments")) for call_id, body in drafts)
+
+
+def tool_schema(tool: Tool) -> dict[str, Any]:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}

@@ -1,0 +1,70 @@
+"""What a transcript does not say: which tools write, and which results are errors."""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+
+from nightschool.contract import Tool
+from nightschool.frozen import Frozen
+
+_READ_VERBS = frozenset(
+    "browse calculate can cat check count describe fetch find get glob grep inspect is list look lookup ls "
+    "query read retrieve search show think view".split()
+)
+_ERROR = (
+    r"(?i)^\s*(error|exception|traceback|failed|failure)\b"
+    r'|^\s*\{\s*"(errors?"\s*:(?!\s*(null|false|""|\[\]|\{\}))'
+    r'|(ok|success)"\s*:\s*false|status"\s*:\s*"(error|failed)")'
+)
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression ({error})") from None
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_compiles)]
+
+
+@lru_cache(maxsize=4096)
+def name_words(name: str) -> tuple[str, ...]:
+    """`getOrder_status` as get, order, status."""
+    return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name))
+
+
+class Conventions(Frozen):
+    """The `[tools]` table of the config."""
+
+    writes: tuple[str, ...] | None = None
+    """Names or globs of the tools that write. By default, all but those named with a reading verb."""
+    terminal: tuple[str, ...] = ("done", "finish", "stop", "submit", "final_answer", "end_conversation")
+    """Names or globs of the tools that end an episode."""
+    error_pattern: Pattern = _ERROR
+    """A tool result is an error if this regular expression is found in its first 500 characters."""
+
+    def is_write(self, tool: str) -> bool:
+        if self.writes is not None:
+            return any(fnmatchcase(tool, pattern) for pattern in self.writes)
+        return not self.is_terminal(tool) and _READ_VERBS.isdisjoint(name_words(tool)[:2])
+
+    def is_terminal(self, tool: str) -> bool:
+        return any(fnmatchcase(tool, pattern) for pattern in self.terminal)
+
+    def is_error(self, content: str) -> bool:
+        return re.search(self.error_pattern, content[:500]) is not None
+
+    def tool(self, schema: Tool | Mapping[str, Any]) -> Tool:
+        """A tool from its OpenAI or Anthropic schema."""
+        if isinstance(schema, Tool):
+            return schema
+        function = schema.get("function") or schema
+        name = str(function.get("name", ""))
+        parameters = function.get("parameters") or function.get("input_schema") or {}
+        return Tool(name, str(function.get("description") or ""), dict(parameters), self.is_write(name))

@@ -1,0 +1,175 @@
+"""The structured trace: what happened in one episode, and what did not."""
+
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from nightschool.contract import Split, Tool
+from nightschool.frozen import Frozen
+
+TRACE_FORMAT = 1
+
+Event = Literal["task_start", "turn", "drafted_write", "tool_error", "stop_attempt"]
+GoalStatus = Literal["pending", "done", "blocked", "waiting", "withdrawn", "declined"]
+Action = Literal["called", "held", "said", "stopped", "stop_refused"]
+Ending = Literal[
+    "stopped", "step_limit", "agent_error", "environment_error", "infrastructure_error", "unknown"
+]
+
+
+class Call(Frozen):
+    id: str = ""
+    name: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    malformed: str | None = None
+    """The arguments as the model wrote them, when they were not a JSON object."""
+    writes: bool = False
+
+    def __str__(self) -> str:
+        values = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in self.arguments.items())
+        return f"{self.name}({self.malformed or ', '.join(values)})"
+
+
+class Goal(Frozen):
+    id: int
+    text: str
+    kind: Literal["action", "question"] = "action"
+    status: GoalStatus = "pending"
+    evidence: str = ""
+
+
+class State(Frozen):
+    """Working memory, as far as the checkers have verified it."""
+
+    goals: tuple[Goal, ...] = ()
+    fields: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def open(self) -> tuple[Goal, ...]:
+        """The goals that the agent can work on now."""
+        return tuple(goal for goal in self.goals if goal.status == "pending")
+
+
+class Ruling(Frozen):
+    """What one checker said of a drafted call, or of a proposed change to a goal."""
+
+    check: str
+    passed: bool
+    goal: int | None = None
+    reason: str = ""
+
+
+class Observation(Frozen):
+    call: Call
+    content: str
+    ok: bool = True
+    goal: int | None = None
+    """The goal that the call was bound to."""
+    proposed: GoalStatus | None = None
+    """The status that working memory proposed for that goal."""
+    rulings: tuple[Ruling, ...] = ()
+
+
+class Delivery(Frozen):
+    skill: str
+    event: Event
+    reason: str
+    """The rule that delivered the skill, or why it was passed over."""
+
+
+class Usage(Frozen):
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float | None = 0.0
+    """None when a price is unknown, which is not the same as free."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            calls=self.calls + other.calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            usd=None if self.usd is None or other.usd is None else self.usd + other.usd,
+        )
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class Step(Frozen):
+    """One reply of the model, and what came of it. Imported traces have no memory fields."""
+
+    user: tuple[str, ...] = ()
+    """What the user said since the previous step."""
+    before: State | None = None
+    context: str = ""
+    """The text that memory added to this request."""
+    delivered: tuple[Delivery, ...] = ()
+    passed_over: tuple[Delivery, ...] = ()
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    """The drafted calls. Those that ran and were answered also have an observation."""
+    action: Action = "called"
+    rulings: tuple[Ruling, ...] = ()
+    """Pre-write checks, the stop check, and limits that ran out."""
+    observations: tuple[Observation, ...] = ()
+    after: State | None = None
+    usage: Usage = Field(default_factory=Usage)
+    seconds: float = 0.0
+
+
+class Trace(Frozen):
+    format: int = TRACE_FORMAT
+    id: str
+    source: str = "production"
+    """`rollout` for an episode that Nightschool ran, `production`, or the format it was imported from."""
+    task: str = ""
+    seed: int | None = None
+    """The seed, or an imported episode's trial number."""
+    run: str | None = None
+    split: Split | None = None
+    model: str = ""
+    version: str | None = None
+    conversation: bool = False
+    instructions: str = ""
+    tools: tuple[Tool, ...] = ()
+    steps: tuple[Step, ...] = ()
+    score: float | None = Field(default=None, ge=0, le=1)
+    feedback: str = ""
+    ending: Ending = "unknown"
+    error: str = ""
+    faults: tuple[str, ...] = ()
+    """Errors in the memory layer. The episode went on without it."""
+    started: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def missing(self) -> bool:
+        """Whether something other than the agent ended the episode. Such a one is never a failure."""
+        return self.ending in ("environment_error", "infrastructure_error")
+
+    @property
+    def failed(self) -> bool:
+        return not self.missing and self.score is not None and self.score < 1
+
+    @property
+    def passed(self) -> bool:
+        return not self.missing and self.score == 1
+
+    @property
+    def opening(self) -> str:
+        """The user's first message."""
+        return next((text for step in self.steps for text in step.user), "")
+
+    @property
+    def usage(self) -> Usage:
+        return sum((step.usage for step in self.steps), Usage())
+
+    def observations(self) -> Iterator[tuple[int, Observation]]:
+        """Each tool result, with the index of its step."""
+        for index, step in enumerate(self.steps):
+            for observation in step.observations:
+                yield index, observation
