@@ -1,0 +1,1 @@
+"""The admission gate: pure functions from paired held-out scores to a verdict."""
