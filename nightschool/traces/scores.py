@@ -1,0 +1,100 @@
+"""Scores from a file of their own, as people type them."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from nightschool.frozen import Frozen
+from nightschool.traces.records import EXCERPT, BadRecord, Rejected
+from nightschool.traces.tables import Row, read_table
+
+_COLUMNS = {
+    "episode": ("episode_id", "trace_id", "episode", "id"),
+    "task": ("task_id", "task"),
+    "trial": ("trial", "seed"),
+    "score": ("score", "reward", "passed", "success"),
+    "feedback": ("feedback", "comment"),
+}
+_WORDS = dict.fromkeys(("true", "yes", "pass", "passed", "success"), 1.0) | dict.fromkeys(
+    ("false", "no", "fail", "failed", "failure"), 0.0
+)
+_NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?) ?(%?)")
+
+
+class ScoreRow(Frozen):
+    """Names an episode, a task, or both."""
+
+    line: int
+    episode: str | None = None
+    task: str | None = None
+    trial: int | None = None
+    score: float
+    feedback: str = ""
+
+
+def read_scores(path: Path) -> Iterator[ScoreRow | Rejected]:
+    """Raises `BadInput` when the file cannot be read, or has no such columns or no rows."""
+    for row in read_table(path, _COLUMNS, required=(("task", "episode"), "score")):
+        if isinstance(row, Rejected):
+            yield row
+            continue
+        try:
+            yield _score_row(row)
+        except BadRecord as error:
+            record = json.dumps(row.cells, ensure_ascii=False)[:EXCERPT]
+            yield Rejected(file=str(path), line=row.line, reason=str(error), record=record)
+
+
+def parse_score(value: Any) -> float:
+    """A score from a number, a percentage or a word such as TRUE. Raises `ValueError` naming the value."""
+    text = _typed(value)
+    if text in _WORDS:
+        return _WORDS[text]
+    if not (match := _NUMBER.fullmatch(text)):
+        raise BadRecord(f"The score {_quote(value)} is not a number. Write 0 to 1, 85%, true or false.")
+    # With scores of at most 1, a comma can only be a decimal mark.
+    number = float(match[1].replace(",", "."))
+    score = round(number / 100, 15) if match[2] else number
+    if not 0 <= score <= 1:
+        raise BadRecord(f"The score {_quote(value)} is outside 0 to 1. Rescale it, or write it as in 85%.")
+    return abs(score)
+
+
+def parse_trial(value: Any) -> int | None:
+    if value is None or value == "":
+        return None
+    if not (match := re.fullmatch(r"([+-]?\d{1,18})([.,]0{1,2})?", _typed(value))):
+        raise BadRecord(f"The trial {_quote(value)} is not a whole number. Number the trials 0, 1, 2.")
+    return int(match[1])
+
+
+def parse_name(value: Any) -> str:
+    """An id as text, so that 7, 7.0 and "7" in JSON name the same task."""
+    if isinstance(value, dict | list):
+        raise BadRecord(f"The id {_quote(value)} is not text or a number. Give a plain id.")
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else str(value).strip()
+
+
+def _score_row(row: Row) -> ScoreRow:
+    return ScoreRow(
+        line=row.line,
+        episode=parse_name(row.cells.get("episode")) or None,
+        task=parse_name(row.cells.get("task")) or None,
+        trial=parse_trial(row.cells.get("trial")),
+        score=parse_score(row.cells["score"]),
+        feedback=str(row.cells.get("feedback", "")),
+    )
+
+
+def _typed(value: Any) -> str:
+    """Without wide digits, odd spaces, or the apostrophe that marks a spreadsheet's text cell."""
+    return unicodedata.normalize("NFKC", str(value)[:100]).strip().lstrip("'").casefold()
+
+
+def _quote(value: Any) -> str:
+    return repr(str(value)[:40])

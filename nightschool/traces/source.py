@@ -1,0 +1,77 @@
+"""A data file as a stream of text, however it was compressed, encoded or saved."""
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, cast
+
+CHUNK = 1 << 18
+MAX_EXPANSION = 300
+"""Real logs compress 5 to 50 times. Deflate can reach 1,000 only on filler."""
+_FREE_EXPANSION = 16_000_000
+
+_FOREIGN = {
+    b"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
+    b"PAR1": "a Parquet file. Export it as JSON Lines",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
+    b"\xfd7zX": "compressed with xz. Unpack it, or use gzip",
+    b"BZh9": "compressed with bzip2. Unpack it, or use gzip",
+}
+
+
+class Unreadable(Exception):
+    """The rest of the file cannot be read. The message names the cause and the fix."""
+
+
+def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", errors="replace"), error.end
+
+
+codecs.register_error("nightschool.cp1252", _as_windows_text)
+
+
+def chunks(path: Path) -> Iterator[str]:
+    """The file's text in pieces, with every line end as a line feed."""
+    try:
+        with path.open("rb") as raw:
+            packed = raw.peek(2).startswith(b"\x1f\x8b")
+            file = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if packed else raw
+            head = file.read(512)
+            decoder = io.IncrementalNewlineDecoder(_decoder(head), translate=True)
+            data, size = head, 0
+            while data:
+                yield decoder.decode(data)
+                # Unlike `read`, this hands over what precedes the damage in a cut-off gzip file.
+                data = cast(io.BufferedIOBase, file).read1(CHUNK)
+                size += len(data)
+                if packed and raw.seekable() and size > _FREE_EXPANSION + MAX_EXPANSION * raw.tell():
+                    raise Unreadable(
+                        f"It expands more than {MAX_EXPANSION} times. If it is genuine, unpack it first."
+                    )
+            yield decoder.decode(b"", final=True)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise Unreadable("The gzip data is damaged or cut short. Copy or compress it again.") from None
+    except OSError as error:
+        raise Unreadable(f"It cannot be read: {error.strerror}. Check the path and its access.") from None
+
+
+def _decoder(head: bytes) -> codecs.IncrementalDecoder:
+    for magic, what in _FOREIGN.items():
+        if head.startswith(magic):
+            raise Unreadable(f"It is {what}.")
+    if head[257:263] in (b"ustar\0", b"ustar "):
+        raise Unreadable("It is a tar archive. Unpack it first.")
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif head[:4].count(0) == 2:
+        encoding = "utf-16-le" if head[0] else "utf-16-be"
+    else:
+        return codecs.getincrementaldecoder("utf-8-sig")("nightschool.cp1252")
+    return codecs.getincrementaldecoder(encoding)("replace")
