@@ -58,6 +58,8 @@ class Record(NamedTuple):
     size: int
     header: dict[str, Any] | None
     """Shared by the records of one list: the members of the object around it. None outside a list."""
+    is_envelope: bool = False
+    """What is left of an object after its list was read as records."""
 
 
 def records(path: Path, envelope: Envelope | None = None) -> Iterator[Record | Rejected]:
@@ -158,7 +160,7 @@ class _Scanner:
 
     def _members(self, envelope: Envelope) -> Iterator[Record | Rejected]:
         members: dict[str, Any] = {}
-        streamed = False
+        line, streamed = self.line, False
         self.at += 1
         while self._peek() != "}":
             self._expect('"')
@@ -173,8 +175,8 @@ class _Scanner:
             if self._expect(",}") == ",":
                 self.at += 1
         self.at += 1
-        if not streamed:
-            yield self._record(members, None)
+        record = self._record(members, None)
+        yield record._replace(line=line, is_envelope=True) if streamed else record
 
     def _items(self, header: dict[str, Any]) -> Iterator[Record | Rejected]:
         self.at += 1

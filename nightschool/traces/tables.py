@@ -84,7 +84,9 @@ class _Table:
                 yield record
             elif isinstance(record.value, dict):
                 cells = zip(self._names(list(record.value)), record.value.values(), strict=True)
-                yield self._row(record.line, cells, record.excerpt)
+                row = self._row(record.line, cells, record.excerpt)
+                if not record.is_envelope or (self.required and isinstance(row, Row)):
+                    yield row
             else:
                 yield self._rejected(record.line, f"Expected an object with {self.wanted}.", record.excerpt)
 

@@ -1,0 +1,61 @@
+"""OpenInference's span attributes."""
+
+from dataclasses import replace
+from typing import Any
+
+from nightschool.traces.chat import Message
+from nightschool.traces.readers.dialects import to_chat
+from nightschool.traces.readers.fields import first, mapping, usage
+from nightschool.traces.readers.otlp import listed, under
+from nightschool.traces.readers.spans import Span
+
+_HIDDEN = "__REDACTED__"
+
+
+def matches(values: dict[str, Any]) -> bool:
+    return "openinference.span.kind" in values
+
+
+def read(span: Span, values: dict[str, Any]) -> Span:
+    span = replace(span, source="openinference")
+    values = {key: value for key, value in values.items() if value != _HIDDEN}
+    kind = str(values.get("openinference.span.kind")).upper()
+    if kind == "TOOL":
+        return replace(
+            span,
+            kind="tool",
+            name=str(values.get("tool.name") or span.name),
+            call_id=str(first(values, "tool.id", "tool_call.id") or ""),
+            arguments=values.get("input.value"),
+            result=values.get("output.value"),
+        )
+    if kind != "LLM":
+        return span
+    return replace(
+        span,
+        kind="model",
+        inputs=_messages(listed(values, "llm.input_messages"), "user"),
+        outputs=_messages(listed(values, "llm.output_messages"), "assistant"),
+        model=str(values.get("llm.model_name") or ""),
+        tools=[mapping(tool.get("tool.json_schema")) for tool in listed(values, "llm.tools")],
+        usage=usage(under(values, "llm.token_count."), values.get("llm.cost.total")),
+    )
+
+
+def _messages(items: list[dict[str, Any]], role: str) -> list[Message]:
+    messages = []
+    for item in items:
+        message = under(item, "message.")
+        parts = [under(part, "message_content.") for part in listed(message, "contents")]
+        calls = [
+            {"id": draft.get("tool_call.id"), "function": under(draft, "tool_call.function.")}
+            for draft in listed(message, "tool_calls")
+        ]
+        content = message.get("content") or [part for part in parts if part.get("type", "text") == "text"]
+        legacy = {
+            "name": message.get("function_call_name"),
+            "arguments": message.get("function_call_arguments_json"),
+        }
+        calls = calls or ([legacy] if legacy["name"] else [])
+        messages.append({"role": role, **message, "content": content or None, "tool_calls": calls})
+    return to_chat(messages)

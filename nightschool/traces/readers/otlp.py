@@ -1,0 +1,90 @@
+"""OpenTelemetry's containers: OTLP and Tempo resources, and spans exported one by one."""
+
+import base64
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from nightschool.traces.readers.fields import first, mapping, moment, sequence
+from nightschool.traces.readers.spans import Span
+from nightschool.traces.scores import parse_name
+
+_SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
+
+
+def matches(record: dict[str, Any]) -> bool:
+    is_span = bool(first(record, "spanId", "span_id") or mapping(record.get("context")).get("span_id"))
+    return is_span or any(key in record for key in _SCOPES)
+
+
+def spans_in(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    if not any(key in record for key in _SCOPES):
+        yield record
+    for scope in sequence(first(record, *_SCOPES)):
+        yield from map(mapping, sequence(mapping(scope).get("spans")))
+
+
+def outline(raw: dict[str, Any], values: dict[str, Any]) -> Span:
+    """What any span says, whichever conventions its attributes follow."""
+    raw = mapping(raw.get("context")) | raw
+    status = mapping(raw.get("status"))
+    code = str(first(status, "code", "status_code") or raw.get("status_code")).upper()
+    failed = code in ("2", "ERROR", "STATUS_CODE_ERROR") or "error.type" in values
+    problem = first(status, "message", "description") or values.get("error.type") or "Error"
+    return Span(
+        source="otel",
+        trace=_id(first(raw, "traceId", "trace_id")),
+        id=_id(first(raw, "spanId", "span_id")),
+        parent=_id(first(raw, "parentSpanId", "parent_span_id", "parent_id")),
+        kind="other",
+        name=str(raw.get("name") or ""),
+        conversation=parse_name(first(values, "gen_ai.conversation.id", "session.id")),
+        task=parse_name(
+            first(values, "task_id", "task.id") or mapping(values.get("metadata")).get("task_id")
+        ),
+        start=moment(first(raw, "startTimeUnixNano", "start_time_unix_nano", "start_time")),
+        end=moment(first(raw, "endTimeUnixNano", "end_time_unix_nano", "end_time")),
+        error=str(problem) if failed else "",
+    )
+
+
+def attributes(raw: Any) -> dict[str, Any]:
+    """A plain mapping, from OTLP's list of typed values or from a mapping."""
+    if isinstance(raw, list):
+        return {str(pair.get("key")): _value(pair.get("value")) for pair in map(mapping, raw)}
+    return mapping(raw)
+
+
+def under(values: dict[str, Any], prefix: str) -> dict[str, Any]:
+    return {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
+
+
+def listed(values: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
+    """A list of objects that was flattened to `prefix.N.key`."""
+    items: dict[int, dict[str, Any]] = {}
+    for key, value in under(values, f"{prefix}.").items():
+        index, _, rest = key.partition(".")
+        if index.isdecimal():
+            items.setdefault(int(index), {})[rest] = value
+    return [items[index] for index in sorted(items)]
+
+
+def _value(typed: Any) -> Any:
+    if not isinstance(typed, dict):
+        return typed
+    kind, value = next(iter(typed.items()), ("", None))
+    if kind in ("arrayValue", "array_value"):
+        return [_value(item) for item in sequence(mapping(value).get("values"))]
+    if kind in ("kvlistValue", "kvlist_value"):
+        return attributes(mapping(value).get("values"))
+    return value
+
+
+def _id(value: Any) -> str:
+    """In hexadecimal, as a tracing UI shows it. Tempo and protobuf's JSON write base64."""
+    text = parse_name(value).removeprefix("0x")
+    return (
+        base64.b64decode(text).hex()
+        if re.fullmatch(r"[A-Za-z0-9+/]{11}(=|[A-Za-z0-9+/]{11}==)", text)
+        else text
+    )

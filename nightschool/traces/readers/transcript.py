@@ -1,0 +1,185 @@
+"""What every format is turned into, and the one function that turns it into a trace."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from nightschool.traces.chat import Message, parse_call, text_of
+from nightschool.traces.conventions import Conventions
+from nightschool.traces.records import BadRecord, embedded
+from nightschool.traces.trace import Action, Call, Ending, Observation, Step, Trace, Usage
+
+_UNIQUE = re.compile(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}|(?<![\w-])\w+[-_][^\W_]{24,}$")
+_SAFE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+_canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+_NO_USAGE = Usage()
+
+
+@dataclass
+class Transcript:
+    """One episode as OpenAI chat messages, with a few additions.
+
+    A reply may have `usage` (a `Usage`) and `seconds`. A tool result may have `is_error`.
+    """
+
+    source: str
+    messages: list[Message]
+    name: str = ""
+    """The source's own id for the episode, which may be unique only within its file."""
+    task: str = ""
+    trial: int | None = None
+    model: str = ""
+    tools: Sequence[Any] = ()
+    score: float | None = None
+    feedback: str = ""
+    ending: Ending | None = None
+    """None when the source does not say. So too for `conversation`."""
+    conversation: bool | None = None
+    error: str = ""
+    started: datetime | None = None
+
+
+@dataclass
+class _Turn:
+    user: list[str]
+    reply: Message
+    calls: list[Call]
+    results: dict[int, Message] = field(default_factory=dict)
+
+
+def to_trace(transcript: Transcript, conventions: Conventions) -> Trace:
+    instructions, turns, last_words = _turns(transcript.messages, conventions)
+    if not turns and transcript.ending in (None, "stopped"):
+        raise BadRecord("The episode has no reply from the agent. Log the replies as well as the requests.")
+    ending = transcript.ending or _ending(turns[-1], conventions)
+    stopped = ending == "stopped" and not last_words
+    steps = tuple(_step(turn, stopped and turn is turns[-1], conventions) for turn in turns)
+    talked = bool(last_words) or any(step.user for step in steps[1:])
+    tools = (conventions.tool(schema) for schema in transcript.tools if isinstance(schema, dict))
+    started: dict[str, Any] = {"started": transcript.started} if transcript.started else {}
+    return Trace(
+        id=_identify(transcript, instructions, steps),
+        source=transcript.source,
+        task=transcript.task,
+        seed=transcript.trial,
+        model=transcript.model,
+        conversation=talked if transcript.conversation is None else transcript.conversation,
+        instructions=instructions,
+        tools=tuple({tool.name: tool for tool in tools if tool.name}.values()),
+        steps=steps,
+        score=transcript.score,
+        feedback=transcript.feedback,
+        ending=ending,
+        error=transcript.error,
+        **started,
+    )
+
+
+def _turns(messages: list[Message], conventions: Conventions) -> tuple[str, list[_Turn], list[str]]:
+    """The instructions, each reply with what led to it and came of it, and what the user said last."""
+    instructions: list[str] = []
+    turns: list[_Turn] = []
+    user: list[str] = []
+    # Ids repeat within an episode and may be absent, so each key holds a stack of calls.
+    waiting: dict[tuple[str, str], list[tuple[_Turn, int]]] = {}
+    for message in messages:
+        role = message["role"]
+        if role == "assistant":
+            turn = _Turn(
+                user, message, [_call(call, conventions) for call in message.get("tool_calls") or ()]
+            )
+            turns.append(turn)
+            user = []
+            for place, call in reversed(list(enumerate(turn.calls))):
+                for key in (("id", call.id), ("name", call.name), ("any", "")):
+                    waiting.setdefault(key, []).append((turn, place))
+        elif role == "tool":
+            _answer(message, waiting)
+        elif text := text_of(message.get("content")):
+            if role == "user":
+                user.append(text)
+            elif not turns:
+                instructions.append(text)
+    return "\n\n".join(instructions), turns, user
+
+
+def _answer(result: Message, waiting: dict[tuple[str, str], list[tuple[_Turn, int]]]) -> None:
+    """Gives a result to the nearest unanswered call that it can belong to."""
+    call_id, name = str(result.get("tool_call_id") or ""), str(result.get("name") or "")
+    if call_id and ("id", call_id) in waiting:
+        keys = [("id", call_id)]
+    else:
+        keys = [("name", name), ("id", "") if call_id else ("any", "")]
+    for key in keys:
+        stack = waiting.get(key, [])
+        while stack:
+            turn, place = stack.pop()
+            if place not in turn.results:
+                turn.results[place] = result
+                return
+
+
+def _call(draft: dict[str, Any], conventions: Conventions) -> Call:
+    body = draft.get("function") or {}
+    arguments = embedded(body.get("arguments"))
+    if not isinstance(arguments, dict):
+        arguments = body.get("arguments")
+    call = parse_call(draft.get("id"), body.get("name"), arguments)
+    if not call.name:
+        raise BadRecord("A tool call has no name. Give it `function.name`.")
+    return call.but(writes=True) if conventions.is_write(call.name) else call
+
+
+def _step(turn: _Turn, stopped: bool, conventions: Conventions) -> Step:
+    observations = []
+    for place, result in sorted(turn.results.items()):
+        content = _result_text(result.get("content"))
+        # Many tools report a failure in their text and leave the flag unset.
+        ok = not (result.get("is_error") or conventions.is_error(content))
+        observations.append(Observation(call=turn.calls[place], content=content, ok=ok))
+    action: Action = "called" if turn.calls else "stopped" if stopped else "said"
+    return Step(
+        user=tuple(turn.user),
+        text=text_of(turn.reply.get("content")),
+        calls=tuple(turn.calls),
+        action=action,
+        observations=tuple(observations),
+        usage=turn.reply.get("usage") or _NO_USAGE,
+        seconds=turn.reply.get("seconds") or 0.0,
+    )
+
+
+def _result_text(content: Any) -> str:
+    """A list is either content parts or the tool's own data."""
+    if isinstance(content, list):
+        kinds = {str(part.get("type")) if isinstance(part, dict) else "" for part in content}
+        if not kinds or not kinds <= {"text", "input_text", "output_text", "image", "image_url", "document"}:
+            return json.dumps(content, ensure_ascii=False)
+    return text_of(content)
+
+
+def _ending(last: _Turn, conventions: Conventions) -> Ending:
+    finished = not last.calls or any(conventions.is_terminal(call.name) for call in last.calls)
+    return "stopped" if finished else "unknown"
+
+
+def _identify(transcript: Transcript, instructions: str, steps: tuple[Step, ...]) -> str:
+    """The source's id if no other episode can have it. Else a digest, after that id and a `~`."""
+    name = transcript.name if _SAFE.fullmatch(transcript.name) else ""
+    names_task = transcript.trial is not None and name == transcript.task
+    if _UNIQUE.search(name) and not names_task:
+        return name
+    # Neither the score nor the conventions count: changing them must not make a second episode.
+    parts = [transcript.name, transcript.task, str(transcript.trial), transcript.model]
+    parts += [str(transcript.started), instructions]
+    for step in steps:
+        parts += [*step.user, step.text]
+        for call in step.calls:
+            parts += [call.id, call.name, call.malformed or _canonical(call.arguments)]
+        parts += [observation.content for observation in step.observations]
+    digest = hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
+    return f"{name}~{digest}" if name else digest
