@@ -142,7 +142,10 @@ class _Scanner:
         while first := self._peek(forget=True):
             indent = self._begin() or 0
             try:
-                if first == "[":
+                if first in "#/`":
+                    # A comment, or the fence around pasted JSON.
+                    self._skip_to(r"\n")
+                elif first == "[":
                     yield from self._items({})
                 elif first == "{" and self.envelope:
                     yield from self._members(self.envelope)

@@ -15,7 +15,7 @@ from nightschool.traces.source import Unreadable, chunks
 HEADER_LINES = 50
 """How far down the header may be."""
 _DELIMITERS = ",;\t|"
-_JSON = re.compile(r'[\s\ufeff]*(\{\s*["}]|\[\s*([{\]]|$))')
+_JSON = re.compile(r'(?:[\s\ufeff]|[#/`].*\n)*+(\{\s*["}]|\[\s*([{\]]|$))')
 
 Columns = Mapping[str, Sequence[str]]
 
@@ -185,4 +185,4 @@ class _Table:
 
 
 def _is_remark(cells: list[str]) -> bool:
-    return cells[0].startswith("# ") and not any(cells[1:])
+    return cells[0].startswith(("# ", "```")) and not any(cells[1:])

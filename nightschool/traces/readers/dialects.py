@@ -27,7 +27,7 @@ def to_chat(items: Any) -> list[Message]:
         if not isinstance(item, dict):
             raise BadRecord(f"Message {number} is not an object. Give it a `role` and `content`.")
         label = str(item.get("role") or item.get("type") or "")
-        if role := _ROLES.get(label.lower()):
+        if role := _ROLES.get(label.strip().lower()):
             messages += _message(role, item)
         elif item.get("role") or not label:
             raise BadRecord(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +29,8 @@ from nightschool.traces.readers.transcript import to_trace
 from nightschool.traces.records import MAX_RECORD, TOO_LARGE, BadRecord, Record, Rejected, records
 from nightschool.traces.trace import Trace
 
-MAX_LEADING_REJECTIONS = 10_000
-"""A file that begins with this many bad records is not a trace file."""
+MAX_REJECTIONS = 10_000
+"""So many bad records in a row mean that the rest is not a trace file."""
 
 _TRACE_FILE = re.compile(r"(?i)\.(json|jsonl|ndjson)(\.gz)?$")
 _UNKNOWN = (
@@ -83,13 +83,20 @@ def _files(folder: Path) -> Iterator[Path]:
 def _judge(items: Iterator[Trace | Rejected], file: str, in_folder: bool) -> Iterator[Trace | Rejected]:
     """Passes a file's items on, or one rejection of the whole file if none is a trace."""
     rejected: list[Rejected] = []
+    usable = False
     for item in items:
         if isinstance(item, Trace):
-            yield from chain(rejected, [item], items)
-            return
-        rejected.append(item)
-        if len(rejected) == MAX_LEADING_REJECTIONS:
+            yield from (*rejected, item)
+            rejected, usable = [], True
+        elif len(rejected) < MAX_REJECTIONS:
+            rejected.append(item)
+        else:
+            reason = f"After {MAX_REJECTIONS:,} bad records in a row, the rest was not read. Remove them."
+            rejected.append(item.but(reason=reason))
             break
+    if usable:
+        yield from rejected
+        return
     problem = next((item for item in rejected if item.reason != _UNKNOWN), None)
     # Folders hold settings and results beside their traces. Sound JSON of another kind is no fault.
     if problem is None and in_folder:
@@ -150,7 +157,7 @@ class _File:
             trace = convert()
         except BadRecord as error:
             yield Rejected(file=str(self.path), line=line, reason=str(error), record=text)
-        except (AttributeError, LookupError, TypeError, ValueError, OSError) as error:
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, OSError) as error:
             # Other programs' records can be misshapen in more ways than the readers name.
             detail = str(error).partition("\n")[0][:80]
             reason = f"A field has the wrong type or is missing ({detail}). Correct or remove the record."

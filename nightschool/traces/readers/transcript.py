@@ -129,7 +129,8 @@ def _call(draft: dict[str, Any], conventions: Conventions) -> Call:
     if not isinstance(arguments, dict):
         arguments = body.get("arguments")
     call = parse_call(draft.get("id"), body.get("name"), arguments)
-    if not call.name:
+    # A model can leave out the name, but a call with nothing in it is a shape we failed to read.
+    if not call.name and arguments is None:
         raise BadRecord("A tool call has no name. Give it `function.name`.")
     return call.but(writes=True) if conventions.is_write(call.name) else call
 

@@ -1,0 +1,95 @@
+import json
+
+import pytest
+
+from nightschool.contract import Tool
+from nightschool.errors import BadInput
+from nightschool.traces.redact import MASK, Redactor
+from nightschool.traces.trace import Call, Observation, Step, Trace
+
+# Assembled here, so that secret scanners do not take this file for a leak.
+BODY = "Zq7" * 14
+
+
+def trace_with(text="", arguments=None, **fields):
+    call = Call(id="c1", name="log_in", arguments=arguments or {})
+    step = Step(user=(text,), calls=(call,), observations=(Observation(call=call, content=text),))
+    return Trace(**{"id": "e1", "steps": (step,), **fields})
+
+
+def redacted(trace, *patterns):
+    return Trace.model_validate_json(Redactor(patterns).json(trace.model_dump_json()))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        *(
+            (f"use\n{prefix}{BODY} now", f"use\n{MASK} now")
+            for prefix in ("sk-proj-", "sk_live_", "AIza", "ghp_", "glpat-", "hf_", "xoxb-")
+        ),
+        ("AKIA" + "Q7" * 8, MASK),
+        (f"eyJ{BODY}.eyJ{BODY}.{BODY} ok", f"{MASK} ok"),
+        (f"curl -H 'Authorization: Bearer {BODY}'", f"curl -H 'Authorization: Bearer {MASK}'"),
+        ("Authorization: Basic YW5uOnB3", f"Authorization: Basic {MASK}"),
+        (f"x-api-key: {BODY}", f"x-api-key: {MASK}"),
+        ("postgres://ann:p@ss@db/shop", f"postgres://ann:{MASK}@db/shop"),
+        (f"a\n-----BEGIN RSA PRIVATE KEY-----\n{BODY}\n-----END RSA PRIVATE KEY-----\nb", f"a\n{MASK}\nb"),
+        ('{"Password": "two \\"words", "n": 1}', f'{{"Password": "{MASK}", "n": 1}}'),
+        ("{'client_secret': 'abc'}", f"{{'client_secret': '{MASK}'}}"),
+        (json.dumps(json.dumps({"token": "abc"})), json.dumps(json.dumps({"token": MASK}))),
+        ("GET /v1?api_key=abc&page=2", f"GET /v1?api_key={MASK}&page=2"),
+    ],
+)
+def test_a_secret_is_masked_in_text_and_in_a_trace(text, expected):
+    assert Redactor().text(text) == expected
+    assert redacted(trace_with(text)).opening == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "see task-management-and-planning-notes",
+        "The bearer certificate is void. Your password: it must be long.",
+        '{"next_page_token": "abc", "input_tokens": 12, "key": "colour"}',
+        "http://shop.example:8080/a@b",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    document = trace_with(text).model_dump_json()
+    assert Redactor().json(document) is document
+
+
+def test_secret_named_arguments_are_masked_but_their_schema_is_not():
+    tool = Tool("log_in", parameters={"properties": {"password": {"type": "string"}}})
+    trace = redacted(trace_with(arguments={"user": "ann", "auth": {"apiKey": 1234}}, tools=(tool,)))
+    assert trace.steps[0].calls[0].arguments == {"user": "ann", "auth": {"apiKey": MASK}}
+    assert trace.tools == (tool,)
+
+
+def test_secrets_of_the_environment_are_masked_also_where_json_escapes_them(monkeypatch):
+    monkeypatch.setenv("SHOP_DB_PASSWORD", 'née "quoted"')
+    monkeypatch.setenv("SHOP_KEY", "short")
+    text = json.dumps(['née "quoted"', "short"])
+    assert redacted(trace_with(text)).opening == f'["{MASK}", "short"]'
+
+
+def test_patterns_reach_values_but_not_ids_or_syntax():
+    card = "4111" * 4
+    trace = trace_with(
+        "password: a b\nnext", {"id": card, "card": int(card)}, id=card, task=card, score=1 / 3
+    )
+    after = redacted(trace, r"\d{16}", r"^password: .*")
+    assert (after.id, after.task, after.score) == (card, card, 1 / 3)
+    assert after.opening == f"{MASK}\nnext"
+    assert after.steps[0].calls[0].arguments == {"id": MASK, "card": MASK}
+
+
+def test_a_pattern_that_matches_everything_leaves_a_valid_trace():
+    after = redacted(trace_with("hello", ending="stopped"), ".*")
+    assert (after.id, after.ending, after.opening, after.instructions) == ("e1", "stopped", MASK, "")
+
+
+def test_a_broken_pattern_is_named():
+    with pytest.raises(BadInput, match=r"'\(card' is not a regular expression"):
+        Redactor(["(card"])
