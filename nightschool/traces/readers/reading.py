@@ -86,7 +86,8 @@ def _judge(items: Iterator[Trace | Rejected], file: str, in_folder: bool) -> Ite
     usable = False
     for item in items:
         if isinstance(item, Trace):
-            yield from (*rejected, item)
+            yield from rejected
+            yield item
             rejected, usable = [], True
         elif len(rejected) < MAX_REJECTIONS:
             rejected.append(item)

@@ -58,7 +58,9 @@ def to_trace(transcript: Transcript, conventions: Conventions) -> Trace:
     ending = transcript.ending or _ending(turns[-1], conventions)
     stopped = ending == "stopped" and not last_words
     steps = tuple(_step(turn, stopped and turn is turns[-1], conventions) for turn in turns)
-    talked = bool(last_words) or any(step.user for step in steps[1:])
+    if last_words:
+        steps += (Step(user=tuple(last_words), action="stopped"),)
+    talked = any(step.user for step in steps[1:])
     tools = (conventions.tool(schema) for schema in transcript.tools if isinstance(schema, dict))
     started: dict[str, Any] = {"started": transcript.started} if transcript.started else {}
     return Trace(

@@ -37,6 +37,12 @@ def test_an_openai_conversation_becomes_steps(load, results):
     assert [(tool.name, tool.writes) for tool in trace.tools] == [("refund", True)]
 
 
+def test_the_users_parting_words_are_kept(load):
+    messages = [USER, {"role": "assistant", "content": "Done."}, {"role": "user", "content": "It is not."}]
+    reply, parting = load({"messages": messages})[0].steps
+    assert (reply.action, parting.action, parting.user) == ("said", "stopped", ("It is not.",))
+
+
 def test_a_repeated_id_pairs_with_the_nearest_unanswered_call(load, results):
     messages = [calling(("a", "lost", "")), calling(("a", "x", ""), ("a", "y", "")), answer("a", "1")]
     (trace,) = load({"messages": [USER, *messages, answer("a", "2"), answer("other", "3")]})

@@ -48,6 +48,6 @@ def test_the_whole_folder_gives_distinct_episodes_and_no_rejection():
 
 def test_tau_bench_gives_its_known_turns_and_errors():
     traces = load("tau_bench/*")
-    steps = [step for trace in traces for step in trace.steps]
+    steps = [step for trace in traces for step in trace.steps if step.text or step.calls]
     assert (len(steps), sum(not step.calls for step in steps)) == (1381, 760)
     assert sum(not seen.ok for step in steps for seen in step.observations) == 63
