@@ -13,7 +13,7 @@ from benchmarks import gate_simulation as sim
 from nightschool.gate.judge import compare, judge
 from nightschool.gate.power import detectable_gain
 from nightschool.gate.stats import sign_flip_p
-from nightschool.gate.verdict import Pair, Plan, Trial, Verdict
+from nightschool.records.verdict import Pair, Plan, Trial, Verdict
 
 SEED = 0
 SIZES = (20, 50, 100, 200)
@@ -148,9 +148,7 @@ def speed() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--replicates", type=int, default=5000, help="of the main table; others scale with it"
-    )
+    parser.add_argument("--replicates", type=int, default=5000, help="of the main table; others scale with it")
     replicates = parser.parse_args().replicates
     error_rates(replicates)
     nights(max(2, replicates // 125))

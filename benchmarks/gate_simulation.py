@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 from nightschool.gate import guard
 from nightschool.gate.judge import best, judge
 from nightschool.gate.stats import paired_interval
-from nightschool.gate.verdict import Needed, Pair, Plan, Trial, Verdict
+from nightschool.records.verdict import Needed, Pair, Plan, Trial, Verdict
 
 Floats = NDArray[np.float64]
 Runs = NDArray[np.int64]

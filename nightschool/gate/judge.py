@@ -10,7 +10,7 @@ from nightschool.gate.guard import guard
 from nightschool.gate.plans import STOPS
 from nightschool.gate.rule import decide, look_at, report, too_many_missing
 from nightschool.gate.tally import Tally, of_pairs, of_scores
-from nightschool.gate.verdict import Look, Needed, Pair, Plan, Trial, Verdict
+from nightschool.records.verdict import Look, Needed, Pair, Plan, Trial, Verdict
 
 
 def judge(
@@ -128,9 +128,7 @@ def _check(base: Mapping[str, Sequence[float]], candidate: Mapping[str, Sequence
         if not arm:
             raise BadInput(f"The {name} file has no scores. Give it a row for each task.")
         if bad := [task for task, row in arm.items() if not row or not all(0 <= s <= 1 for s in row)]:
-            raise BadInput(
-                f"The {name} file has an empty or out-of-range score for {_some(bad)}. Use 0 to 1."
-            )
+            raise BadInput(f"The {name} file has an empty or out-of-range score for {_some(bad)}. Use 0 to 1.")
     sides = (("base", base.keys() - candidate.keys()), ("candidate", candidate.keys() - base.keys()))
     if only := "; ".join(f"only in the {name} file: {_some(tasks)}" for name, tasks in sides if tasks):
         raise BadInput(f"Some tasks are {only}. Score every task in both files, or in neither.")

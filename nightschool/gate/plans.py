@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from nightschool.gate.verdict import Plan
+from nightschool.records.verdict import Plan
 
 
 class Stop(NamedTuple):

@@ -3,7 +3,7 @@
 import math
 
 from nightschool.gate.plans import STOPS
-from nightschool.gate.verdict import Plan
+from nightschool.records.verdict import Plan
 
 MIN_TASKS = 20
 FEW_TASKS = 50
@@ -34,9 +34,7 @@ def warnings(tasks: int, heldout_uses: int) -> list[str]:
     if tasks < MIN_TASKS:
         found.append(f"Nothing can pass on {tasks} held-out tasks: add tasks to reach at least {MIN_TASKS}.")
     elif tasks < FEW_TASKS:
-        found.append(
-            f"With {tasks} held-out tasks only large gains can pass: add tasks to reach {FEW_TASKS} or more."
-        )
+        found.append(f"With {tasks} held-out tasks only large gains can pass: add tasks to reach {FEW_TASKS} or more.")
     if heldout_uses > MAX_HELDOUT_USES:
         found.append(
             f"The held-out set has judged {heldout_uses} candidates (over {MAX_HELDOUT_USES}), so the "

@@ -6,7 +6,7 @@ from nightschool.gate.plans import Stop
 from nightschool.gate.power import MIN_NET_TASKS, MIN_TASKS
 from nightschool.gate.stats import paired_interval, sign_flip_p, z_score
 from nightschool.gate.tally import WHOLE, Tally
-from nightschool.gate.verdict import Look, Outcome, Plan, Verdict
+from nightschool.records.verdict import Look, Outcome, Plan, Verdict
 
 MARGIN = 5
 """The loss, in points, that a non-inferiority test must rule out."""

@@ -8,9 +8,7 @@ from nightschool.errors import BadInput
 from nightschool.frozen import digest
 
 
-def assign(
-    tasks: Sequence[Task], known: Mapping[str, Split], known_groups: Mapping[str, Split]
-) -> dict[str, Split]:
+def assign(tasks: Sequence[Task], known: Mapping[str, Split], known_groups: Mapping[str, Split]) -> dict[str, Split]:
     """The split of each task, given the stored splits of tasks and of groups.
 
     A stored split never changes: a task that the meta-agent has learnt from can never judge it.
@@ -30,8 +28,7 @@ def assign(
                 f"{groups[task.group]}, and a group cannot span two splits. {fix}."
             )
     return {
-        task.id: pinned[task.id] or groups.get(task.group or "") or _by_hash(task.group or task.id)
-        for task in tasks
+        task.id: pinned[task.id] or groups.get(task.group or "") or _by_hash(task.group or task.id) for task in tasks
     }
 
 

@@ -58,7 +58,7 @@ _LOWERCASE_SIGNS = tuple(
 )
 
 _IDENTIFIERS = frozenset(
-    {"id", "source", "task", "run", "split", "model", "version", "ending", "started"}
+    {"id", "episode", "source", "task", "run", "split", "model", "version", "ending", "started"}
     | {"name", "action", "event", "kind", "status", "proposed", "skill", "check"}
 )
 _PAYLOADS = frozenset({"arguments", "fields", "parameters"})

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from nightschool.errors import BadInput
 from nightschool.frozen import Frozen
 from nightschool.traces.records import EXCERPT, BadRecord, Rejected
 from nightschool.traces.tables import Row, read_table
@@ -98,3 +99,17 @@ def _typed(value: Any) -> str:
 
 def _quote(value: Any) -> str:
     return repr(str(value)[:40])
+
+
+def scores_by_task(path: Path) -> dict[str, list[float]]:
+    """Each task's scores in trial order. A bad row is refused, since dropping it would bias a comparison."""
+    trials: dict[str, dict[tuple[bool, int], float]] = {}
+    for row in read_scores(path):
+        if isinstance(row, Rejected):
+            raise BadInput(f"{row} The row is {row.record}")
+        task = row.task or row.episode or ""
+        key = (True, row.line) if row.trial is None else (False, row.trial)
+        if key in trials.setdefault(task, {}):
+            raise BadInput(f"{path}, line {row.line}: trial {row.trial} of task {task!r} is there twice. Remove one.")
+        trials[task][key] = row.score
+    return {task: [scores[key] for key in sorted(scores)] for task, scores in trials.items()}

@@ -50,9 +50,7 @@ def chunks(path: Path) -> Iterator[str]:
                 data = cast(io.BufferedIOBase, file).read1(CHUNK)
                 size += len(data)
                 if packed and raw.seekable() and size > _FREE_EXPANSION + MAX_EXPANSION * raw.tell():
-                    raise Unreadable(
-                        f"It expands more than {MAX_EXPANSION} times. If it is genuine, unpack it first."
-                    )
+                    raise Unreadable(f"It expands more than {MAX_EXPANSION} times. If it is genuine, unpack it first.")
             yield decoder.decode(b"", final=True)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise Unreadable("The gzip data is damaged or cut short. Copy or compress it again.") from None

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from nightschool.contract import Split, Tool
+from nightschool.errors import BadInput
 from nightschool.frozen import Frozen
 
 TRACE_FORMAT = 1
@@ -16,7 +17,13 @@ Event = Literal["task_start", "turn", "drafted_write", "tool_error", "stop_attem
 GoalStatus = Literal["pending", "done", "blocked", "waiting", "withdrawn", "declined"]
 Action = Literal["called", "held", "said", "stopped", "stop_refused"]
 Ending = Literal[
-    "stopped", "step_limit", "agent_error", "environment_error", "infrastructure_error", "unknown"
+    "stopped",
+    "step_limit",
+    "agent_error",
+    "environment_error",
+    "infrastructure_error",
+    "out_of_budget",
+    "unknown",
 ]
 
 
@@ -149,7 +156,7 @@ class Trace(Frozen):
     @property
     def missing(self) -> bool:
         """Whether something other than the agent ended the episode. Such a one is never a failure."""
-        return self.ending in ("environment_error", "infrastructure_error")
+        return self.ending in ("environment_error", "infrastructure_error", "out_of_budget")
 
     @property
     def failed(self) -> bool:
@@ -173,3 +180,30 @@ class Trace(Frozen):
         for index, step in enumerate(self.steps):
             for observation in step.observations:
                 yield index, observation
+
+
+class LateScore(Frozen):
+    """A score that arrives apart from its episode, which it names by id, or by task and trial."""
+
+    episode: str | None = None
+    task: str | None = None
+    trial: int | None = None
+    score: float = Field(ge=0, le=1)
+    feedback: str = ""
+
+
+def parse_trace(record: str | dict[str, Any]) -> Trace:
+    """A trace of any released format. Upgrades from older ones go here, before validation."""
+    body = json.loads(record) if isinstance(record, str) else record
+    found = body.get("format") if isinstance(body, dict) else None
+    if isinstance(found, int) and found > TRACE_FORMAT:
+        raise BadInput(f"The trace has format {found}, and this Nightschool reads up to {TRACE_FORMAT}. Upgrade it.")
+    return Trace.model_validate(body)
+
+
+def serialised(record: Frozen) -> str:
+    try:
+        return record.model_dump_json()
+    except ValueError:  # A lone surrogate in a model's or a tool's text.
+        text = json.dumps(record.model_dump(), ensure_ascii=False, default=str)
+        return text.encode(errors="replace").decode()

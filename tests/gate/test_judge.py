@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from nightschool.errors import BadInput
 from nightschool.gate.judge import best, compare, judge, unchanged
-from nightschool.gate.verdict import Needed, Pair, Trial, Verdict
+from nightschool.records.verdict import Needed, Pair, Trial, Verdict
 
 WIN, LOSS, TIE = (Pair(incumbent=old, candidate=new) for old, new in ((0, 1), (1, 0), (1, 1)))
 NO_CANDIDATE = Pair(incumbent=1, candidate=None)

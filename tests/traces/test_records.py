@@ -62,9 +62,7 @@ def test_an_envelope_is_streamed_past_the_limit_on_one_record(monkeypatch):
     assert outline(found[-1:]) == [(3, {"n": -1})]
 
 
-@pytest.mark.parametrize(
-    ("depth", "kind"), [(MAX_DEPTH, Record), (MAX_DEPTH + 1, Rejected), (10**5, Rejected)]
-)
+@pytest.mark.parametrize(("depth", "kind"), [(MAX_DEPTH, Record), (MAX_DEPTH + 1, Rejected), (10**5, Rejected)])
 def test_nesting_is_limited(depth, kind):
     first, second = scan('{"a":' * depth + "1" + "}" * depth + "\n{}")
     assert isinstance(first, kind)

@@ -76,9 +76,7 @@ def test_secrets_of_the_environment_are_masked_also_where_json_escapes_them(monk
 
 def test_patterns_reach_values_but_not_ids_or_syntax():
     card = "4111" * 4
-    trace = trace_with(
-        "password: a b\nnext", {"id": card, "card": int(card)}, id=card, task=card, score=1 / 3
-    )
+    trace = trace_with("password: a b\nnext", {"id": card, "card": int(card)}, id=card, task=card, score=1 / 3)
     after = redacted(trace, r"\d{16}", r"^password: .*")
     assert (after.id, after.task, after.score) == (card, card, 1 / 3)
     assert after.opening == f"{MASK}\nnext"

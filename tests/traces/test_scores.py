@@ -21,9 +21,7 @@ def test_anything_else_is_refused_by_value(typed):
 
 def test_rows_name_a_task_or_an_episode_and_bad_ones_are_set_aside(tmp_path):
     path = tmp_path / "scores.csv"
-    path.write_text(
-        "Trace ID;Task;Trial;Reward;Feedback\n;007;2;0,5;late\ne1;;;0\n;a;0;7\n;a;first;1\n;;0;1\n"
-    )
+    path.write_text("Trace ID;Task;Trial;Reward;Feedback\n;007;2;0,5;late\ne1;;;0\n;a;0;7\n;a;first;1\n;;0;1\n")
     by_task, by_episode, *bad = read_scores(path)
     assert by_task == ScoreRow(line=2, task="007", trial=2, score=0.5, feedback="late")
     assert by_episode == ScoreRow(line=3, episode="e1", score=0)

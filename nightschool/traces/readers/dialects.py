@@ -30,9 +30,7 @@ def to_chat(items: Any) -> list[Message]:
         if role := _ROLES.get(label.strip().lower()):
             messages += _message(role, item)
         elif item.get("role") or not label:
-            raise BadRecord(
-                f"Message {number} has the role {label[:30]!r}. Use system, user, assistant or tool."
-            )
+            raise BadRecord(f"Message {number} has the role {label[:30]!r}. Use system, user, assistant or tool.")
         elif label in ("function_call", "custom_tool_call"):
             # The Responses API splits one reply into its text and each of its calls.
             if not messages or messages[-1]["role"] != "assistant":

@@ -38,9 +38,7 @@ def read(span: Span, values: dict[str, Any], raw: dict[str, Any]) -> Span:
     inputs = inputs or to_chat(sequence(first(values, "gen_ai.input.messages", "gen_ai.prompt")))
     inputs = inputs or to_chat([_unflatten(item, "user") for item in listed(values, "gen_ai.prompt")])
     outputs = outputs or replies(first(values, "gen_ai.output.messages", "gen_ai.completion"))
-    outputs = outputs or to_chat(
-        [_unflatten(m, "assistant") for m in listed(values, "gen_ai.completion")[:1]]
-    )
+    outputs = outputs or to_chat([_unflatten(m, "assistant") for m in listed(values, "gen_ai.completion")[:1]])
     model = str(first(values, "gen_ai.response.model", "gen_ai.request.model") or "")
     if operation not in _MODEL_CALLS and (operation or not (model or outputs)):
         return span

@@ -26,9 +26,7 @@ def read(record: dict[str, Any], score_name: str | None) -> Transcript:
     if not is_agent_work(spans):
         raise BadRecord("The trace has no generation. Export it with its observations, not only their ids.")
     # The name is the user's to give, since a higher score is not always the better one.
-    scores = [
-        score for score in map(mapping, sequence(trace.get("scores"))) if score.get("name") == score_name
-    ]
+    scores = [score for score in map(mapping, sequence(trace.get("scores"))) if score.get("name") == score_name]
     score = max(scores if score_name else (), key=lambda score: str(score.get("timestamp")), default={})
     transcript = merge(spans)
     task = mapping(trace.get("metadata")).get("task_id")
@@ -53,9 +51,7 @@ def observation(item: dict[str, Any]) -> Span:
         task=parse_name(mapping(item.get("metadata")).get("task_id")),
         start=moment(first(item, "startTime", "start_time")),
         end=moment(first(item, "endTime", "end_time")),
-        error=str(first(item, "statusMessage", "status_message") or "Error")
-        if item.get("level") == "ERROR"
-        else "",
+        error=str(first(item, "statusMessage", "status_message") or "Error") if item.get("level") == "ERROR" else "",
     )
     request, response = embedded(item.get("input")), mapping(item.get("output"))
     if kind != "GENERATION":

@@ -4,9 +4,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from nightschool.errors import BadInput
 from nightschool.frozen import explain
 from nightschool.traces.records import BadRecord
-from nightschool.traces.trace import TRACE_FORMAT, Trace
+from nightschool.traces.trace import Trace, parse_trace
 
 
 def matches(record: dict[str, Any]) -> bool:
@@ -14,13 +15,10 @@ def matches(record: dict[str, Any]) -> bool:
 
 
 def read(record: dict[str, Any]) -> Trace:
-    version = record.get("format")
-    if isinstance(version, int) and version > TRACE_FORMAT:
-        raise BadRecord(
-            f"The trace has format {version}, and this Nightschool reads up to {TRACE_FORMAT}. Upgrade it."
-        )
     try:
-        trace = Trace.model_validate(record)
+        trace = parse_trace(record)
+    except BadInput as error:
+        raise BadRecord(str(error)) from None
     except ValidationError as error:
         raise BadRecord(f"Not a valid trace ({explain(error)}). Correct these fields.") from None
     if not trace.id.strip():

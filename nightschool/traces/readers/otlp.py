@@ -39,9 +39,7 @@ def outline(raw: dict[str, Any], values: dict[str, Any]) -> Span:
         kind="other",
         name=str(raw.get("name") or ""),
         conversation=parse_name(first(values, "gen_ai.conversation.id", "session.id")),
-        task=parse_name(
-            first(values, "task_id", "task.id") or mapping(values.get("metadata")).get("task_id")
-        ),
+        task=parse_name(first(values, "task_id", "task.id") or mapping(values.get("metadata")).get("task_id")),
         start=moment(first(raw, "startTimeUnixNano", "start_time_unix_nano", "start_time")),
         end=moment(first(raw, "endTimeUnixNano", "end_time_unix_nano", "end_time")),
         error=str(problem) if failed else "",
@@ -83,8 +81,4 @@ def _value(typed: Any) -> Any:
 def _id(value: Any) -> str:
     """In hexadecimal, as a tracing UI shows it. Tempo and protobuf's JSON write base64."""
     text = parse_name(value).removeprefix("0x")
-    return (
-        base64.b64decode(text).hex()
-        if re.fullmatch(r"[A-Za-z0-9+/]{11}(=|[A-Za-z0-9+/]{11}==)", text)
-        else text
-    )
+    return base64.b64decode(text).hex() if re.fullmatch(r"[A-Za-z0-9+/]{11}(=|[A-Za-z0-9+/]{11}==)", text) else text

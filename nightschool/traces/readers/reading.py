@@ -50,9 +50,7 @@ def read(
     return _read(paths, conventions, score_name)
 
 
-def _read(
-    paths: Sequence[Path], conventions: Conventions, score_name: str | None
-) -> Iterator[Trace | Rejected]:
+def _read(paths: Sequence[Path], conventions: Conventions, score_name: str | None) -> Iterator[Trace | Rejected]:
     for path in dict.fromkeys(map(_entrance, paths)):
         in_folder, found = path.is_dir(), False
         for file in _files(path) if in_folder else [path]:
@@ -151,9 +149,7 @@ class _File:
                 return Rejected(file=str(self.path), line=head.line, reason=TOO_LARGE, record=head.excerpt)
         return head._replace(value={"messages": values})
 
-    def _attempt(
-        self, convert: Callable[[], Trace | None], line: int, text: str
-    ) -> Iterator[Trace | Rejected]:
+    def _attempt(self, convert: Callable[[], Trace | None], line: int, text: str) -> Iterator[Trace | Rejected]:
         try:
             trace = convert()
         except BadRecord as error:
@@ -207,9 +203,7 @@ def _spans_in(record: dict[str, Any]) -> Iterator[Span]:
             span = otlp.outline(raw, values)
             try:
                 yield (
-                    openinference.read(span, values)
-                    if openinference.matches(values)
-                    else genai.read(span, values, raw)
+                    openinference.read(span, values) if openinference.matches(values) else genai.read(span, values, raw)
                 )
             except BadRecord as error:
                 # One resource holds many traces, and only this span's is lost.

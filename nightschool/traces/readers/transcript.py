@@ -91,9 +91,7 @@ def _turns(messages: list[Message], conventions: Conventions) -> tuple[str, list
     for message in messages:
         role = message["role"]
         if role == "assistant":
-            turn = _Turn(
-                user, message, [_call(call, conventions) for call in message.get("tool_calls") or ()]
-            )
+            turn = _Turn(user, message, [_call(call, conventions) for call in message.get("tool_calls") or ()])
             turns.append(turn)
             user = []
             for place, call in reversed(list(enumerate(turn.calls))):

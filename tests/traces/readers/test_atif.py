@@ -18,9 +18,7 @@ def trajectory(*steps, **fields):
 
 @pytest.mark.parametrize(("name", "reward"), [("reward.txt", "0.5\n"), ("reward.json", {"solved": 0.5})])
 def test_a_harbor_trial_is_one_scored_episode(tmp_path, write, results, name, reward):
-    write(
-        "t/agent/trajectory.json", trajectory(ASK, TOUCH, continued_trajectory_ref="trajectory.cont-1.json")
-    )
+    write("t/agent/trajectory.json", trajectory(ASK, TOUCH, continued_trajectory_ref="trajectory.cont-1.json"))
     done = {"source": "agent", "message": "Done."}
     write("t/agent/trajectory.cont-1.json", trajectory(TOUCH | {"is_copied_context": True}, done))
     write("t/agent/trajectory.summarization-1-summary.json", trajectory(ASK, done))

@@ -57,9 +57,7 @@ def test_an_empty_folder_and_a_missing_path_are_named(tmp_path):
 
 def test_an_id_depends_on_the_episode_alone(tmp_path, load):
     other = tmp_path / "other.gz"
-    text = json.dumps(
-        [CHAT | {"trial": 1}, CHAT | {"score": 1}], indent=2, sort_keys=True, ensure_ascii=False
-    )
+    text = json.dumps([CHAT | {"trial": 1}, CHAT | {"score": 1}], indent=2, sort_keys=True, ensure_ascii=False)
     other.write_bytes(gzip.compress(text.encode("utf-16")))
     second_trial, same = read([other], Conventions(writes=("*",)))
     assert load(CHAT)[0].id == same.id != second_trial.id
@@ -85,9 +83,7 @@ def test_a_field_named_like_an_envelope_does_not_hide_the_episode(load):
 
 def test_our_own_format_comes_back_as_it_was_and_a_newer_one_is_refused(load):
     trace = Trace(id="e1", steps=(Step(user=("Hi",), action="stopped"),), score=0.5)
-    same, newer, invalid = load(
-        trace.model_dump_json(), {"id": "e2", "format": 2}, {"id": "e3", "steps": [1]}
-    )
+    same, newer, invalid = load(trace.model_dump_json(), {"id": "e2", "format": 2}, {"id": "e3", "steps": [1]})
     assert same == trace
     assert "format 2" in newer.reason
     assert "steps.0" in invalid.reason
@@ -99,9 +95,7 @@ def damaged(value):
     if isinstance(value, dict):
         yield from (value | {key: part} for key in value for part in damaged(value[key]))
     elif isinstance(value, list):
-        yield from (
-            [*value[:n], part, *value[n + 1 :]] for n in range(len(value)) for part in damaged(value[n])
-        )
+        yield from ([*value[:n], part, *value[n + 1 :]] for n in range(len(value)) for part in damaged(value[n]))
 
 
 def test_a_misshapen_record_is_rejected_or_gives_a_trace_that_can_be_stored(load):

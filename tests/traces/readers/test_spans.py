@@ -47,9 +47,7 @@ def test_spans_that_repeat_each_other_give_each_call_once(load, results, envelop
         span(2, chat([ASK], CALL), parent=1),
         span(1, chat([ASK], CALL)),
     ]
-    (trace,) = load(
-        *({envelope: [{"scopeSpans": [{"spans": [typed(s)]}]}]} if envelope else s for s in spans)
-    )
+    (trace,) = load(*({envelope: [{"scopeSpans": [{"spans": [typed(s)]}]}]} if envelope else s for s in spans))
     assert (trace.id, trace.source, trace.usage.input_tokens) == (TRACE, "otel", 20)
     assert [(step.user, len(step.calls), step.text) for step in trace.steps] == [
         (("Weather?",), 1, ""),
@@ -60,9 +58,7 @@ def test_spans_that_repeat_each_other_give_each_call_once(load, results, envelop
 
 def test_the_turns_of_a_conversation_are_one_episode_even_when_the_user_repeats(load):
     talk = {"gen_ai.conversation.id": "talk"}
-    (trace,) = load(
-        span(1, chat([ASK], REPLY) | talk), span(2, chat([ASK, REPLY, ASK], REPLY) | talk, trace_id="next")
-    )
+    (trace,) = load(span(1, chat([ASK], REPLY) | talk), span(2, chat([ASK, REPLY, ASK], REPLY) | talk, trace_id="next"))
     assert [(step.user, step.text) for step in trace.steps] == [(("Weather?",), "Sunny.")] * 2
     assert (trace.task, trace.conversation) == ("talk", True)
 
@@ -96,9 +92,7 @@ def test_spans_without_content_say_that_capture_was_off(load):
 
 def test_a_bad_span_costs_only_its_own_episode(load):
     bad = typed(span(1, chat([{"role": "narrator"}], REPLY))) | {"traceId": "bad"}
-    trace, rejected = load(
-        {"resourceSpans": [{"scopeSpans": [{"spans": [bad, typed(span(2, chat([ASK], REPLY)))]}]}]}
-    )
+    trace, rejected = load({"resourceSpans": [{"scopeSpans": [{"spans": [bad, typed(span(2, chat([ASK], REPLY)))]}]}]})
     assert (trace.id, "'narrator'" in rejected.reason) == (TRACE, True)
 
 

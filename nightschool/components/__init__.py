@@ -1,0 +1,1 @@
+"""The four memory components, their versions on disk, and typed patches."""

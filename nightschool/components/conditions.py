@@ -1,0 +1,89 @@
+"""Conditions are CEL: they read values, always end, and can reach nothing else."""
+
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+MAX_LENGTH = 500
+
+VARIABLES = {
+    "tool": ("string", "the name of the tool called, or ''"),
+    "args": ("map", "the call's arguments"),
+    "result": ("string", "the tool's result, in completion checks and on tool_error, or ''"),
+    "data": ("map", "that result parsed, if it is a JSON object"),
+    "goal": (
+        "string",
+        "the text of the goal that the call is bound to, or ''; with no call, the next open goal",
+    ),
+    "status": ("string", "that goal's status: pending, done, blocked, waiting, withdrawn, declined, or ''"),
+    "goal_error": ("string", "the last tool error met on that goal, or ''"),
+    "open_goals": ("int", "how many goals are pending"),
+    "fields": ("map", "the fields of working memory that are filled"),
+    "user": ("string", "the user's last message"),
+    "turns": ("int", "how many messages the user has sent"),
+    "calls": ("list", "the last 100 successful calls before this one, each {tool, args}"),
+    "repeated": ("bool", "whether this very call has already succeeded"),
+}
+
+# With these, a short expression can double a string until it fills the memory.
+_EXCLUDED = "stdlib: {exclude_macros: [map, filter], exclude_functions: [{name: _+_}]}"
+
+
+class ConditionFailed(Exception):
+    """A condition gave an error, or something other than true or false."""
+
+
+@cache
+def _environment() -> Any:
+    from cel_expr_python import cel
+
+    kind = cel.Type
+    types = {"string": kind.STRING, "int": kind.INT, "bool": kind.BOOL}
+    types |= {"map": kind.Map(kind.STRING, kind.DYN), "list": kind.List(kind.DYN)}
+    variables = {name: types[type_name] for name, (type_name, _) in VARIABLES.items()}
+    return cel.NewEnv(config=cel.NewEnvConfigFromYaml(_EXCLUDED), variables=variables)
+
+
+@lru_cache(maxsize=4096)
+def _compiled(condition: str) -> Any:
+    try:
+        program = _environment().compile(condition)
+    except (RuntimeError, TypeError) as error:
+        reason = str(error).removeprefix("INVALID_ARGUMENT: ").removesuffix(" [INVALID_ARGUMENT]")
+        raise ValueError(f"is not valid CEL (+, map and filter are not available): {reason}") from None
+    if program.return_type().name() not in ("BOOL", "DYN"):
+        raise ValueError("must be true or false")
+    return program
+
+
+def _valid(condition: str) -> str:
+    _compiled(condition)
+    return condition
+
+
+Condition = Annotated[str, Field(max_length=MAX_LENGTH), AfterValidator(_valid)]
+
+
+def holds(condition: str, facts: Mapping[str, Any]) -> bool:
+    """`facts` must have been through `plain`."""
+    value = _compiled(condition).eval(data=facts)
+    # CEL returns its errors as values, and every value is truthy.
+    if value.type().name() != "BOOL":
+        raise ConditionFailed(str(value.value())[:200])
+    return bool(value.value())
+
+
+def plain(value: Any, depth: int = 20) -> Any:
+    """A JSON value without what CEL cannot take: NULs, lone surrogates, huge integers, deep nesting."""
+    if isinstance(value, str):
+        return re.sub("[\0\ud800-\udfff]", "\ufffd", value)
+    if isinstance(value, dict):
+        return {plain(str(key)): plain(item, depth - 1) for key, item in value.items()} if depth else {}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth - 1) for item in value] if depth else []
+    if isinstance(value, int) and abs(value) >= 2**63:
+        return str(value)
+    return value

@@ -1,0 +1,132 @@
+"""A memory: the four components, and the folder of files that holds them."""
+
+import difflib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import ValidationError
+
+from nightschool.components.checkers import Checkers
+from nightschool.components.entry import tokens
+from nightschool.components.library import Library
+from nightschool.components.retrieval import Retrieval
+from nightschool.components.skills import Skill
+from nightschool.components.working_memory import WorkingMemory
+from nightschool.components.yaml_text import from_yaml, to_yaml
+from nightschool.errors import BadInput
+from nightschool.files import read_text
+from nightschool.frozen import Frozen, explain
+
+Component = Literal["skills", "working_memory", "retrieval", "checkers"]
+
+MAX_ATTACHMENT_BYTES = 20_000_000
+
+T = TypeVar("T")
+Part = TypeVar("Part", bound=Frozen)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """With no arguments, the bare agent: goals are tracked, and the model sees nothing of it."""
+
+    skills: tuple[Skill, ...] = ()
+    working_memory: WorkingMemory = field(default_factory=WorkingMemory)
+    retrieval: Retrieval = field(default_factory=Retrieval)
+    checkers: Checkers = field(default_factory=Checkers)
+    attachments: dict[str, bytes] = field(default_factory=dict)
+    """The other files of a person's skill folders, by path. They are kept and exported, never run."""
+
+    @cached_property
+    def library(self) -> Library:
+        return Library(self.skills)
+
+    def files(self) -> dict[str, bytes]:
+        texts = {f"skills/{skill.name}/SKILL.md": skill.markdown() for skill in self.skills}
+        for name in ("working_memory", "retrieval", "checkers"):
+            texts[f"{name}.yaml"] = to_yaml(getattr(self, name).model_dump(mode="json", exclude_none=True))
+        kept = {path: data for path, data in self.attachments.items() if path.split("/")[1] in self.library}
+        return {path: text.encode(errors="replace") for path, text in texts.items()} | kept
+
+    def size(self) -> int:
+        """Estimated tokens."""
+        return sum(tokens(text) for text in self._texts().values())
+
+    def diff(self, other: "Memory") -> str:
+        """From this memory to the other, as a unified diff."""
+        old, new = self._texts(), other._texts()
+        return "".join(
+            line
+            for path in sorted(old | new)
+            for line in difflib.unified_diff(
+                old.get(path, "").splitlines(True),
+                new.get(path, "").splitlines(True),
+                f"a/{path}",
+                f"b/{path}",
+            )
+        )
+
+    def _texts(self) -> dict[str, str]:
+        return {path: data.decode() for path, data in self.files().items() if path not in self.attachments}
+
+
+def write_memory(memory: Memory, folder: Path) -> None:
+    (folder / "skills").mkdir(parents=True, exist_ok=True)
+    for name, data in memory.files().items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+
+
+def read_memory(folder: Path) -> Memory:
+    skills = read_skills(folder / "skills") if (folder / "skills").is_dir() else Memory()
+    return Memory(
+        skills.skills,
+        _part(folder / "working_memory.yaml", WorkingMemory),
+        _part(folder / "retrieval.yaml", Retrieval),
+        _part(folder / "checkers.yaml", Checkers),
+        skills.attachments,
+    )
+
+
+def read_skills(folder: Path) -> Memory:
+    """The starting memory plus an Agent Skills folder, or a single skill's folder."""
+    skills, attachments = [], dict[str, bytes]()
+    homes = [folder] if _skill_file(folder) else sorted(p for p in folder.iterdir() if p.is_dir())
+    for home in homes:
+        if (path := _skill_file(home)) is None:
+            continue
+        skill = _parsed(path, Skill.from_markdown)
+        if skill.name != home.absolute().name:
+            raise BadInput(f"{path}: the name {skill.name} differs from its folder's. Rename one of them.")
+        skills.append(skill)
+        attachments |= {f"skills/{skill.name}/{name}": data for name, data in _attachments(home, path)}
+    return Memory(tuple(skills), attachments=attachments)
+
+
+def _skill_file(home: Path) -> Path | None:
+    return next((path for path in sorted(home.iterdir()) if path.name.lower() == "skill.md"), None)
+
+
+def _attachments(home: Path, skill_file: Path) -> Iterator[tuple[str, bytes]]:
+    for path in sorted(home.rglob("*")):
+        name = path.relative_to(home)
+        hidden = any(part.startswith(".") for part in name.parts)
+        if path == skill_file or hidden or path.is_symlink() or not path.is_file():
+            continue
+        if path.stat().st_size > MAX_ATTACHMENT_BYTES:
+            raise BadInput(f"{path} is over the limit of {MAX_ATTACHMENT_BYTES:,} bytes. Move it out.")
+        yield name.as_posix(), path.read_bytes()
+
+
+def _part(path: Path, model: type[Part]) -> Part:
+    return _parsed(path, lambda text: model.model_validate(from_yaml(text)))
+
+
+def _parsed(path: Path, parse: Callable[[str], T]) -> T:
+    try:
+        return parse(read_text(path))
+    except ValueError as error:
+        reason = explain(error) if isinstance(error, ValidationError) else error
+        raise BadInput(f"{path}: {reason}. Correct the file.") from None

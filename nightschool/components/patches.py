@@ -1,0 +1,134 @@
+"""Typed patches. Each type can name one component only, so none can touch two."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import Field
+
+from nightschool.components.checkers import Check, Checkers
+from nightschool.components.entry import Entry
+from nightschool.components.memory import Component, Memory
+from nightschool.components.retrieval import Rule
+from nightschool.components.skills import Skill
+from nightschool.components.working_memory import Attempts, Binding, Board, GoalSource, StateField
+from nightschool.errors import BadInput
+from nightschool.frozen import Frozen, digest
+
+E = TypeVar("E", bound=Entry)
+
+
+class PatchMisfit(ValueError):
+    """A patch does not apply to this memory."""
+
+
+class SkillsPatch(Frozen):
+    component: Literal["skills"] = "skills"
+    put: tuple[Skill, ...] = ()
+    """Added, or replacing the entry of the same name."""
+    remove: tuple[str, ...] = ()
+
+    def apply(self, memory: Memory) -> Memory:
+        skills = _merged(memory.skills, self.put, self.remove)
+        return replace(memory, skills=tuple(sorted(skills, key=lambda skill: skill.name)))
+
+
+class WorkingMemoryPatch(Frozen):
+    """A setting that is left out stays as it is."""
+
+    component: Literal["working_memory"] = "working_memory"
+    goals: GoalSource | None = None
+    later_turns: bool | None = None
+    binding: Binding | None = None
+    attempts: Attempts | None = None
+    board: Board | None = None
+    stop_with_open_goals: bool | None = None
+    tell_when_finished: bool | None = None
+    put: tuple[StateField, ...] = ()
+    remove: tuple[str, ...] = ()
+
+    def apply(self, memory: Memory) -> Memory:
+        fields = _merged(memory.working_memory.fields, self.put, self.remove)
+        return replace(memory, working_memory=memory.working_memory.but(fields=fields, **_settings(self)))
+
+
+class RetrievalPatch(Frozen):
+    component: Literal["retrieval"] = "retrieval"
+    max_tokens: int | None = Field(default=None, ge=0)
+    put: tuple[Rule, ...] = ()
+    remove: tuple[str, ...] = ()
+
+    def apply(self, memory: Memory) -> Memory:
+        if unknown := [name for rule in self.put for name in rule.skills if name not in memory.library]:
+            raise PatchMisfit(f"there is no skill named {', '.join(unknown)}")
+        rules = _merged(memory.retrieval.rules, self.put, self.remove)
+        return replace(memory, retrieval=memory.retrieval.but(rules=rules, **_settings(self)))
+
+
+class CheckersPatch(Frozen):
+    component: Literal["checkers"] = "checkers"
+    put: tuple[Check, ...] = ()
+    remove: tuple[str, ...] = ()
+
+    def apply(self, memory: Memory) -> Memory:
+        return replace(memory, checkers=Checkers(checks=_merged(memory.checkers.checks, self.put, self.remove)))
+
+
+Patch = Annotated[SkillsPatch | WorkingMemoryPatch | RetrievalPatch | CheckersPatch, Field(discriminator="component")]
+PATCH_TYPES: dict[Component, type[Patch]] = {
+    "skills": SkillsPatch,
+    "working_memory": WorkingMemoryPatch,
+    "retrieval": RetrievalPatch,
+    "checkers": CheckersPatch,
+}
+
+
+def patch_key(patch: Patch) -> str:
+    """The same for patches that do the same, whichever traces they were learned from."""
+    body = patch.model_dump(mode="json", exclude={"put": {"__all__": {"sources"}}}, exclude_defaults=True)
+    return digest([patch.component, body])
+
+
+def touches_pinned(patch: Patch, pinned: Sequence[str]) -> list[str]:
+    names = [*(entry.name for entry in patch.put), *patch.remove, *_settings(patch)]
+    entries = [f"{patch.component}/{name}" for name in names]
+    return [e for e in entries if any(pin == patch.component or fnmatchcase(e, pin) for pin in pinned)]
+
+
+def patch_between(old: Memory, new: Memory) -> Patch:
+    """A person's edit as a patch."""
+    if any(new.attachments.get(p) != old.attachments.get(p) for p in new.attachments):
+        raise BadInput("A patch cannot add or change files beside SKILL.md. Remove those changes.")
+    found = []
+    for component in get_args(Component):
+        (before, was), (after, now) = _contents(old, component), _contents(new, component)
+        changes = {key: value for key, value in now.items() if was[key] != value}
+        put = [entry for name, entry in after.items() if before.get(name) != entry]
+        remove = [name for name in before if name not in after]
+        if changes or put or remove:
+            found.append(PATCH_TYPES[component].model_validate({**changes, "put": put, "remove": remove}))
+    if not found:
+        raise BadInput("That folder does not differ from the active memory. Edit one component first.")
+    if len(found) > 1:
+        names = " and ".join(patch.component for patch in found)
+        raise BadInput(f"That edit changes {names}. A patch changes one component: propose them in turn.")
+    return found[0]
+
+
+def _contents(memory: Memory, component: Component) -> tuple[dict[str, Entry], dict[str, Any]]:
+    """A component's entries by name, and its settings."""
+    values = {"skills": memory.skills} if component == "skills" else dict(getattr(memory, component))
+    entries = next(value for value in values.values() if isinstance(value, tuple))
+    return {e.name: e for e in entries}, {k: v for k, v in values.items() if not isinstance(v, tuple)}
+
+
+def _settings(patch: Patch) -> dict[str, Any]:
+    return patch.model_dump(exclude={"component", "put", "remove"}, exclude_none=True)
+
+
+def _merged(entries: Sequence[E], put: Sequence[E], remove: Sequence[str]) -> tuple[E, ...]:
+    merged = {entry.name: entry for entry in entries}
+    if unknown := [name for name in remove if merged.pop(name, None) is None]:
+        raise PatchMisfit(f"there is no entry named {', '.join(unknown)} to remove")
+    return tuple((merged | {entry.name: entry for entry in put}).values())

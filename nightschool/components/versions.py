@@ -1,0 +1,100 @@
+"""Versions: immutable, content-addressed folders, and the pointer to the active one."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from shutil import rmtree
+
+from nightschool.components.memory import Memory, read_memory
+from nightschool.errors import BadInput
+from nightschool.files import read_text, write_atomically
+from nightschool.frozen import digest
+
+MEMORY_FORMAT = 1
+MANIFEST = "version.json"
+
+
+@dataclass(frozen=True)
+class Version:
+    id: str
+    parent: str | None
+    memory: Memory
+
+    @classmethod
+    def of(cls, memory: Memory, parent: str | None = None) -> "Version":
+        return cls(_address(memory.files(), parent), parent, memory)
+
+
+class Versions:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._pointer = folder / "ACTIVE"
+
+    def save(self, version: Version) -> Version:
+        target = self.folder / version.id
+        if not target.exists():
+            draft = self.folder / f".{uuid.uuid4().hex}"
+            manifest = json.dumps({"format": MEMORY_FORMAT, "parent": version.parent}).encode()
+            for name, data in (version.memory.files() | {MANIFEST: manifest}).items():
+                write_atomically(draft / name, data)
+            try:
+                draft.rename(target)
+            except OSError:
+                if not target.exists():  # Otherwise another process has saved the same content.
+                    raise
+                rmtree(draft)
+        return version
+
+    def load(self, version: str) -> Version:
+        if not re.fullmatch("[0-9a-f]+", version) or not (self.folder / version).is_dir():
+            raise BadInput(f"There is no memory version {version!r}. `nightschool log` lists them.")
+        return _load(self.folder.absolute() / version)
+
+    def active_id(self) -> str | None:
+        return read_text(self._pointer).strip() if self._pointer.exists() else None
+
+    def active(self) -> Version:
+        """The bare agent, until something else is made active."""
+        version = self.active_id()
+        return self.load(version) if version else Version.of(Memory())
+
+    def activate(self, version: str) -> None:
+        write_atomically(self._pointer, f"{version}\n")
+
+
+def _address(files: dict[str, bytes], parent: str | None) -> str:
+    return digest([parent, {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}])
+
+
+@lru_cache(maxsize=64)
+def _load(folder: Path) -> Version:
+    edited = BadInput(
+        f"{folder} was changed after it was saved, and versions are immutable. Restore it. To change the "
+        "memory, edit a copy from `nightschool export` and run `nightschool propose`."
+    )
+    try:
+        manifest = json.loads(read_text(folder / MANIFEST))
+        saved_format, parent = int(manifest["format"]), manifest["parent"]
+    except (ValueError, KeyError, TypeError):
+        raise edited from None
+    if saved_format > MEMORY_FORMAT:
+        raise BadInput(
+            f"{folder} has memory format {saved_format}, and this release reads up to {MEMORY_FORMAT}. "
+            "Upgrade Nightschool."
+        )
+    # The bytes on disk are hashed, not today's rendering of them, so new settings leave old ids valid.
+    files = {
+        (Path(top) / name).relative_to(folder).as_posix(): (Path(top) / name).read_bytes()
+        for top, _, names in os.walk(folder)
+        for name in names
+        if not name.startswith(".")
+    }
+    del files[MANIFEST]
+    if _address(files, parent) != folder.name:
+        raise edited
+    return Version(folder.name, parent, read_memory(folder))

@@ -1,0 +1,49 @@
+"""The little that Nightschool knows of language: words, ids, and the shape of an error."""
+
+import re
+from functools import lru_cache
+
+_IDENTIFIER = re.compile(r"[\w#$@-]*\d[\w@-]*(?:[.,:/][\w@-]*\d[\w@-]*)*|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+")
+_COMMON = frozenset(
+    "a an and are as at be by can do for from i if in is it me my of on or please that the then this to "
+    "was we when with you your".split()
+)
+
+
+def _stem(word: str) -> str:
+    stem = re.sub(r"(?<=\w{3})(ation|ing|ed|es|s|e)$", "", word)
+    return re.sub(r"(\w)\1$", r"\1", stem)
+
+
+@lru_cache(maxsize=8192)
+def stems(text: str) -> frozenset[str]:
+    """The telling words of a text, so that `cancel`, `Cancelled` and `cancel_order` meet."""
+    return frozenset(_stem(word) for word in re.findall(r"[^\W\d_]+", text.lower()) if word not in _COMMON)
+
+
+def _short_runs(text: str) -> str:
+    """Matching is quadratic in the length of a word, and a tool result can be one long blob."""
+    return re.sub(r"(\S{100})\S+", r"\1", text)
+
+
+@lru_cache(maxsize=8192)
+def identifiers(text: str) -> frozenset[str]:
+    """Numbers, addresses, and words with a digit in them."""
+    return frozenset(found.lower().lstrip("#$") for found in _IDENTIFIER.findall(_short_runs(text)))
+
+
+def masked(text: str) -> str:
+    """A message with `#` for each id, number and quoted value, so that its repeats look alike."""
+    text = re.sub(r"(?<!\w)'[^'\s]{1,40}'(?!\w)", "#", _short_runs(text[:1000]))
+    return " ".join(_IDENTIFIER.sub("#", text).split())
+
+
+def mentions(text: str, value: object) -> bool:
+    """Whether a value stands in a text as a whole word or phrase."""
+    if isinstance(value, dict | list):
+        return any(mentions(text, item) for item in (value.values() if isinstance(value, dict) else value))
+    if value is None or isinstance(value, bool) or not str(value).strip():
+        return False
+    phrase = f"{value:g}" if isinstance(value, float) else str(value).lower().lstrip("#")
+    text = text.lower()
+    return phrase in text and re.search(rf"(?<!\w){re.escape(phrase)}(?!\w)", text) is not None

@@ -1,0 +1,47 @@
+"""The working-memory schema: what the state holds, and how much of it the agent is shown."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from nightschool.components.entry import Entry, unique
+from nightschool.frozen import Frozen
+
+
+def _off(value: Any) -> Any:
+    """YAML reads a bare `off` as false."""
+    return "off" if value is False else value
+
+
+GoalSource = Literal["sentences", "list_items", "message", "model"]
+Binding = Literal["arguments", "tool", "order"]
+Board = Annotated[Literal["off", "next", "all"], BeforeValidator(_off)]
+Attempts = Annotated[int, Field(ge=1, le=20)]
+
+
+class StateField(Entry):
+    """A typed value that a tool's successful result fills. Conditions read it as `fields.NAME`."""
+
+    name: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$", max_length=64)]
+    type: Literal["string", "number", "boolean", "list"] = "string"
+    tool: str
+    path: str = ""
+    """Dotted keys into a JSON result, or the word before the value in a `key: value` text. Empty for all."""
+
+
+class WorkingMemory(Frozen):
+    goals: GoalSource = "sentences"
+    """How goals are drawn from a user's message. `model` costs one call a message."""
+    later_turns: bool = True
+    """Whether later messages can add and withdraw goals."""
+    binding: Binding = "arguments"
+    """A call belongs to the goal that names its arguments, to one that names its tool, or to the next."""
+    attempts: Attempts = 3
+    """Failed calls after which a goal is blocked, and the board moves on."""
+    board: Board = "off"
+    """What the agent is shown: nothing, the next open goal, or every goal. Fields are shown with it."""
+    stop_with_open_goals: bool = True
+    """If false, a stop is refused while a goal is pending."""
+    tell_when_finished: bool = False
+    """Whether the agent is told to finish once every goal is closed."""
+    fields: Annotated[tuple[StateField, ...], AfterValidator(unique)] = ()

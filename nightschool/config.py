@@ -1,0 +1,193 @@
+"""`nightschool.toml`. Secrets are never in it: they come from the environment."""
+
+import difflib
+import tomllib
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
+
+from nightschool.errors import BadInput
+from nightschool.files import read_text
+from nightschool.frozen import Frozen
+from nightschool.traces.conventions import Conventions, Pattern
+
+CONFIG_FILE = "nightschool.toml"
+
+
+def _http(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be a URL that starts with http:// or https://")
+    return url
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError('must be an IANA time zone, such as "Europe/Paris"') from None
+    return name
+
+
+def _cron(expression: str) -> str:
+    from cronsim import CronSim, CronSimError
+
+    try:
+        CronSim(expression, datetime.now())
+    except CronSimError as error:
+        raise ValueError(f'must be a cron line such as "0 2 * * *" ({error})') from None
+    return expression
+
+
+Url = Annotated[str, AfterValidator(_http)]
+
+
+class ModelConfig(Frozen):
+    model: str = Field(min_length=1)
+    """Any litellm name, `local/smollm2-360m`, `local/smollm2-1.7b`, or the path of a GGUF file."""
+    api_base: Url | None = None
+    api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    """The name of the variable that holds the key, if it is not the provider's usual one."""
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    """By default the provider's own, and 0 for a local model."""
+    max_tokens: int | None = Field(default=None, gt=0)
+    timeout: float = Field(default=120, gt=0)
+    """Seconds for one call."""
+    tool_calls: Literal["native", "schema", "grammar"] | None = None
+    """By default `grammar` for a local model, and `native` for any other."""
+    input_usd_per_million: float | None = Field(default=None, ge=0)
+    output_usd_per_million: float | None = Field(default=None, ge=0)
+    concurrency: int | None = Field(default=None, ge=1, le=256)
+    """Episodes at once. By default 8, and 1 for a local model."""
+
+    @model_validator(mode="after")
+    def _both_prices(self) -> Self:
+        if (self.input_usd_per_million is None) != (self.output_usd_per_million is None):
+            raise ValueError("set both input_usd_per_million and output_usd_per_million, or neither")
+        return self
+
+
+class AgentConfig(ModelConfig):
+    max_steps: int = Field(default=30, ge=1)
+    """Model replies in one episode, held ones included."""
+    conversation: bool = False
+    """Whether text goes to a user who answers. If not, any text is an attempt to stop."""
+    environment_timeout: float = Field(default=60, gt=0)
+    """Seconds for one call to the environment."""
+
+
+class MetaConfig(ModelConfig):
+    context_tokens: int = Field(default=16_000, ge=4_000)
+    """Evidence is cut so that a request fits this."""
+
+
+class CommandConfig(Frozen):
+    run: tuple[str, ...] = Field(min_length=1)
+    """The program and its arguments. No shell is involved."""
+    tasks: str
+    """A JSONL or CSV file."""
+    sandboxed: bool = False
+    """Your statement that the agent's writes reach nothing real."""
+    timeout: float = Field(default=300, gt=0)
+    """Seconds for one task."""
+
+
+class GateConfig(Frozen):
+    plan: Literal["sequential", "single", "explore"] = "sequential"
+    candidates: int = Field(default=3, ge=1, le=3)
+    """Patches gated in one night."""
+
+
+class BudgetConfig(Frozen):
+    max_usd: float | None = Field(default=None, gt=0)
+    max_episodes: int = Field(default=2000, ge=1)
+    max_minutes: float | None = Field(default=None, gt=0)
+
+
+class ScheduleConfig(Frozen):
+    cron: Annotated[str, AfterValidator(_cron)] = "0 2 * * *"
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+
+
+class ApprovalConfig(Frozen):
+    auto: bool = False
+    """Apply a passed patch with no person's approval."""
+    webhook: Url | None = None
+    """Told of a pending patch or a failed night."""
+    webhook_env: str | None = None
+    """The variable that holds the webhook's URL, for one that is a secret."""
+
+
+class MemoryConfig(Frozen):
+    max_tokens: int = Field(default=1000, ge=1)
+    """The most that memory may add to one request."""
+    pinned: tuple[Annotated[str, Field(pattern=r"^(skills|working_memory|retrieval|checkers)(/.+)?$")], ...] = ()
+    """Entries that no patch may change: `component/name`, a glob, or a whole component."""
+
+
+class TracesConfig(Frozen):
+    folders: tuple[str, ...] = ()
+    """Imported at the start of each night."""
+    redact: tuple[Pattern, ...] = ()
+    """Removed from every trace, besides keys and tokens."""
+    scorer: str | None = None
+    """`module:function`, which scores an imported trace."""
+    score_name: str | None = None
+    """The Langfuse score to use."""
+
+
+class Config(Frozen):
+    environment: str | None = None
+    """`module:factory`, a bundled environment's name, or `command`."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    """Keyword arguments for the environment's factory."""
+    agent: AgentConfig | None = None
+    meta: MetaConfig | None = None
+    command: CommandConfig | None = None
+    tools: Conventions = Field(default_factory=Conventions)
+    gate: GateConfig = Field(default_factory=GateConfig)
+    budget: BudgetConfig = Field(default_factory=BudgetConfig)
+    schedule: ScheduleConfig = Field(default_factory=ScheduleConfig)
+    approval: ApprovalConfig = Field(default_factory=ApprovalConfig)
+    memory: MemoryConfig = Field(default_factory=MemoryConfig)
+    traces: TracesConfig = Field(default_factory=TracesConfig)
+
+    def require_agent(self) -> AgentConfig:
+        if self.agent is None:
+            raise BadInput(f'{CONFIG_FILE}: agent.model is missing. Add [agent] with model = "provider/name".')
+        return self.agent
+
+
+def load_config(path: Path) -> Config:
+    try:
+        return Config.model_validate(tomllib.loads(read_text(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadInput(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    except ValidationError as error:
+        problems = (_problem(item["loc"], item["type"], item["msg"]) for item in error.errors())
+        raise BadInput("\n".join(f"{path}: {problem}" for problem in problems)) from None
+
+
+def _problem(location: tuple[int | str, ...], kind: str, message: str) -> str:
+    key = ".".join(map(str, location))
+    if kind == "missing":
+        return f"{key} is missing. Add it."
+    if kind != "extra_forbidden":
+        return f"{key}: {message.removeprefix('Value error, ').replace('tuple', 'list')}."
+    if location[-1] == "api_key":
+        return f"{key}: keys do not belong in this file. Export the key, and name its variable in api_key_env."
+    known = list(_table(location[:-1]).model_fields)
+    close = difflib.get_close_matches(str(location[-1]).lower(), known, n=1)
+    return f"{key} is not a setting. " + (f"Did you mean {close[0]}?" if close else f"Use: {', '.join(known)}.")
+
+
+def _table(location: tuple[int | str, ...]) -> type[BaseModel]:
+    if not location:
+        return Config
+    annotation = Config.model_fields[str(location[0])].annotation
+    table: type[BaseModel] = (get_args(annotation) or (annotation,))[0]
+    return table

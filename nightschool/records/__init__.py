@@ -1,0 +1,1 @@
+"""What a night leaves behind: diagnoses, verdicts, proposals, runs and the audit log."""

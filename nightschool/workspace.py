@@ -1,0 +1,46 @@
+"""A workspace: a folder with `nightschool.toml`, and Nightschool's data beside it."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+from nightschool.components.versions import Versions
+from nightschool.config import CONFIG_FILE, Config, load_config
+from nightschool.errors import BadInput
+from nightschool.traces.redact import Redactor
+from nightschool.traces.spool import Spool
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    config: Config
+
+    @classmethod
+    def open(cls, folder: str | PathLike[str]) -> "Workspace":
+        root = Path(folder).absolute()
+        if not (root / CONFIG_FILE).is_file():
+            raise BadInput(f"{root} has no {CONFIG_FILE}. Run `nightschool init`, or pass --workspace DIR.")
+        return cls(root, load_config(root / CONFIG_FILE))
+
+    @property
+    def data(self) -> Path:
+        return self.root / ".nightschool"
+
+    @property
+    def versions(self) -> Versions:
+        return Versions(self.root / "memory")
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        models = (self.config.agent, self.config.meta)
+        names = [self.config.approval.webhook_env, *(model.api_key_env for model in models if model)]
+        secrets = [re.escape(value) for name in names if len(value := os.environ.get(name or "", "")) >= 8]
+        return Redactor([*self.config.traces.redact, *secrets])
+
+    @cached_property
+    def spool(self) -> Spool:
+        return Spool(self.data / "spool", self.redactor)
