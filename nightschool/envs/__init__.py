@@ -1,0 +1,1 @@
+"""Environments: loading a user's, running one safely, and the bundled ones."""

@@ -1,0 +1,99 @@
+"""A user's world behind a guard: an exception or a hang in it costs that episode only."""
+
+import asyncio
+import inspect
+import queue
+import threading
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, suppress
+from copy import deepcopy
+from typing import Any, TypeVar
+
+from nightschool.contract import Environment, Score, Task, Tool, ToolResult
+
+T = TypeVar("T")
+
+
+class WorldFailed(Exception):
+    """The environment's own code raised, hung, or returned the wrong kind of value."""
+
+
+class GuardedWorld:
+    """All of a world's sync code runs on one daemon thread, as SQLite wants, which a hang just abandons."""
+
+    instructions: str
+    tools: Sequence[Tool]
+    opening: str
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._hung = seconds, False
+        self._world: Any = None
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    async def start(self, environment: Environment, task: Task, seed: int) -> None:
+        # A copy of the task, so that a world which changes its data cannot change the next episode's.
+        world = self._world = await self._run("start", lambda: environment.start(deepcopy(task), seed), object)
+        self.instructions = await self._run("instructions", lambda: world.instructions, str)
+        self.tools = await self._run("tools", lambda: tuple(world.tools), tuple)
+        if not all(isinstance(tool, Tool) for tool in self.tools):
+            raise WorldFailed("the world's tools must all be nightschool.Tool")
+        self.opening = await self._run("opening", getattr(world, "opening", lambda: task.prompt), str)
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        return await self._run("call", lambda: self._world.call(name, deepcopy(arguments)), ToolResult)
+
+    async def reply(self, text: str) -> str | None:
+        answer = await self._run("reply", lambda: self._world.reply(text), object)
+        return None if answer is None else str(answer)
+
+    async def score(self) -> Score:
+        score: Any = await self._run("score", lambda: self._world.score(), object)
+        try:
+            return score if isinstance(score, Score) else Score(float(score))
+        except (TypeError, ValueError):
+            raise WorldFailed(f"the world's score() gave {score!r:.80}, not a number from 0 to 1") from None
+
+    async def close(self) -> None:
+        if not self._hung and hasattr(self._world, "close"):
+            with suppress(WorldFailed):  # The episode is over, and its score stands.
+                await self._run("close", self._world.close, object)
+        self._jobs.put(None)
+
+    async def _run(self, name: str, job: Callable[[], Any], kind: type[T]) -> T:
+        future: Future[Any] = Future()
+        self._jobs.put((job, future))
+        try:
+            async with asyncio.timeout(self._seconds) as limit:
+                value = await asyncio.wrap_future(future)
+                value = await value if inspect.isawaitable(value) else value
+        except (Exception, SystemExit) as error:
+            self._hung = not future.done() or future.cancelled()
+            if limit.expired():
+                raise WorldFailed(f"{name}() took over agent.environment_timeout ({self._seconds:g} s)") from None
+            raise WorldFailed(f"{name}() raised {type(error).__name__}: {error}") from None
+        if not isinstance(value, kind):
+            raise WorldFailed(f"{name}() gave {type(value).__name__}, and must give {kind.__name__}")
+        return value
+
+    def _work(self) -> None:
+        while item := self._jobs.get():
+            job, future = item
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job())
+                except (SystemExit, StopIteration) as error:  # Neither may pass through an event loop.
+                    future.set_exception(RuntimeError(repr(error)))
+                except Exception as error:
+                    future.set_exception(error)
+
+
+@asynccontextmanager
+async def guarded(environment: Environment, task: Task, seed: int, seconds: float) -> AsyncIterator[GuardedWorld]:
+    world = GuardedWorld(seconds)
+    try:
+        await world.start(environment, task, seed)
+        yield world
+    finally:
+        await world.close()

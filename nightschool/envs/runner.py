@@ -1,0 +1,75 @@
+"""Running one task with one memory version, whoever the agent is."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import Any, Protocol
+
+from nightschool.components.versions import Version
+from nightschool.contract import Task
+from nightschool.envs.guarded import WorldFailed, guarded
+from nightschool.envs.loading import load_environment
+from nightschool.errors import RunFailed
+from nightschool.harness.agent import act
+from nightschool.harness.episode import Episode
+from nightschool.llm.budget import OutOfBudget
+from nightschool.llm.failures import AgentOverran, CallFailed
+from nightschool.llm.model import Model
+from nightschool.traces.chat import tool_schema
+from nightschool.traces.trace import Trace
+from nightschool.workspace import Workspace
+
+
+class Runner(Protocol):
+    @property
+    def tasks(self) -> Sequence[Task]: ...
+
+    async def describe(self, tasks: Sequence[Task]) -> Any:
+        """A JSON value that changes when the agent's instructions or tools do. It calls no model."""
+
+    def running(self, model: Model) -> AbstractAsyncContextManager[object]:
+        """Whatever must be up while episodes run."""
+
+    async def run(self, task: Task, version: Version, header: Trace, model: Model) -> Trace:
+        """`header` holds the trace's id and seed. A lost episode is returned too, as a `missing` trace."""
+
+
+class ReferenceRunner:
+    """The reference agent in the user's `Environment`."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._config, self._agent = workspace.config, workspace.config.require_agent()
+        self._environment, self.tasks = load_environment(workspace)
+
+    async def describe(self, tasks: Sequence[Task]) -> Any:
+        failure = None
+        for task in tasks[:3]:
+            try:
+                async with guarded(self._environment, task, 0, self._agent.environment_timeout) as world:
+                    return [world.instructions, [[tool_schema(tool), tool.writes] for tool in world.tools]]
+            except WorldFailed as error:
+                failure = error
+        raise RunFailed(f"The environment cannot start a task: {failure}. Correct it and run again.")
+
+    def running(self, model: Model) -> AbstractAsyncContextManager[object]:
+        return nullcontext()
+
+    async def run(self, task: Task, version: Version, header: Trace, model: Model) -> Trace:
+        config, seed = self._config, header.seed or 0
+
+        def episode_of(header: Trace) -> Episode:
+            return Episode(version, header, config.tools, config.memory.max_tokens, model.ask)
+
+        episode = episode_of(header)
+        try:
+            async with guarded(self._environment, task, seed, self._agent.environment_timeout) as world:
+                episode = episode_of(header.but(tools=world.tools))
+                ending = await act(episode, world, model, self._agent, config.tools, seed)
+                return episode.end(ending, await world.score())
+        except WorldFailed as error:
+            return episode.end("environment_error", error=str(error))
+        except AgentOverran as error:
+            return episode.end("agent_error", 0.0, str(error))
+        except CallFailed as error:
+            return episode.end("infrastructure_error", error=str(error))
+        except OutOfBudget as error:
+            return episode.end("out_of_budget", error=str(error))

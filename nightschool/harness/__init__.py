@@ -1,0 +1,1 @@
+"""The fixed within-task loop. No patch can reach this code."""

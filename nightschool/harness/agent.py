@@ -1,0 +1,70 @@
+"""The reference agent: a model, a world, and an `Episode` between them."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+from referencing import Registry
+
+from nightschool.config import AgentConfig
+from nightschool.contract import Tool, ToolResult
+from nightschool.harness.episode import Episode
+from nightschool.llm.model import Model
+from nightschool.traces.chat import Message, calls_of, text_of, tool_schema
+from nightschool.traces.conventions import Conventions
+from nightschool.traces.trace import Call, Ending
+
+
+class OpenWorld(Protocol):
+    """A started `World` whose methods are all async."""
+
+    instructions: str
+    tools: Sequence[Tool]
+    opening: str
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> ToolResult: ...
+
+    async def reply(self, text: str) -> str | None: ...
+
+
+async def act(
+    episode: Episode, world: OpenWorld, model: Model, config: AgentConfig, conventions: Conventions, seed: int
+) -> Ending:
+    messages: list[Message] = [
+        {"role": "system", "content": world.instructions},
+        {"role": "user", "content": world.opening},
+    ]
+    request = {"seed": seed} | ({"tools": list(map(tool_schema, world.tools))} if world.tools else {})
+    for _ in range(config.max_steps):
+        prepared = await episode.aprepare(messages)
+        reply = await model.complete(request | {"messages": prepared}, conversation=config.conversation)
+        if not episode.review(reply.message, reply.usage):
+            continue
+        calls = calls_of(reply.message)
+        messages.append(reply.message)
+        for call in calls:
+            mistake = _mistake(call, world.tools)
+            result = ToolResult(mistake, ok=False) if mistake else await world.call(call.name, call.arguments)
+            episode.observe(call.id, result.content, result.ok)
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result.content})
+            if result.ok and conventions.is_terminal(call.name):
+                return "stopped"
+        if not calls:
+            answer = await world.reply(text_of(reply.message.get("content")))
+            if answer is None:
+                return "stopped"
+            messages.append({"role": "user", "content": answer})
+    return "step_limit"
+
+
+def _mistake(call: Call, tools: Sequence[Tool]) -> str | None:
+    """A bad call is the agent's failure. Passed on, it would look like a crash of the environment."""
+    tool = next((tool for tool in tools if tool.name == call.name), None)
+    if tool is None:
+        return f"Error: invalid call: there is no tool named {call.name}."
+    if call.malformed is not None:
+        return "Error: invalid call: the arguments are not a JSON object."
+    # An empty registry, so that a `$ref` in a schema is never fetched.
+    problem = best_match(Draft202012Validator(tool.parameters, registry=Registry()).iter_errors(call.arguments))
+    return f"Error: invalid call: {problem.message[:200]}." if problem else None

@@ -1,0 +1,57 @@
+"""Every word that memory adds to a request."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from nightschool.components.entry import tokens
+from nightschool.components.working_memory import WorkingMemory
+from nightschool.traces.trace import Call, Goal, State
+
+FINISHED = "All requests are done."
+_CHOICE = "Ask the user, or decline with a reason, if that is the right thing to do."
+
+
+def show(schema: WorkingMemory, state: State, conversation: bool, stumbled: bool) -> str:
+    """After an error on the next goal, naming that goal again would only invite the same call."""
+    lines = []
+    if schema.board != "off":
+        lines += [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in state.fields.items()]
+    if schema.board == "all":
+        lines += [f"[{goal.status}] {goal.text}" for goal in state.goals]
+    if schema.board != "off" and state.open and not stumbled:
+        lines += [_CHOICE] if conversation else []
+        lines.append(f"Next request: {state.open[0].text}")
+    if schema.tell_when_finished and state.goals and all(g.status not in ("pending", "waiting") for g in state.goals):
+        blocked = any(goal.status != "done" for goal in state.goals)
+        lines.append("All other requests are done." if blocked else FINISHED)
+    return "\n".join(lines)
+
+
+def not_executed(calls: Sequence[Call]) -> str:
+    return f"Not executed: {', '.join(str(call)[:200] for call in calls)}."
+
+
+def not_finished(goal: Goal | None, schema: WorkingMemory, conversation: bool) -> str:
+    """With no goal, the stop was held for a skill that the agent had not read."""
+    if goal is None:
+        return "Before you finish:"
+    if schema.board != "off":
+        return "Not finished yet."
+    return f"Not finished yet: {goal.text}" + (f" {_CHOICE}" if conversation else "")
+
+
+def filled_in(template: str, call: Call | None) -> str:
+    """Plain substitution of `{argument}`, never `str.format`, which can reach attributes."""
+    values = call.arguments if call else {}
+    return re.sub(r"\{(\w+)\}", lambda m: str(values[m[1]])[:200] if m[1] in values else m[0], template)
+
+
+def compose(note: str, board: str, advice: Sequence[str], max_tokens: int) -> str:
+    """Advice comes last, where a model heeds it most. The cap cuts the board first, from its top."""
+    others = tokens("\n".join([note, *advice])) + 1
+    lines = board.splitlines()
+    while lines and others + tokens("\n".join(lines)) > max_tokens:
+        del lines[0]
+    text = "\n".join(filter(None, [note, *lines, *advice]))
+    return text.encode(errors="replace")[: max_tokens * 4].decode(errors="ignore")

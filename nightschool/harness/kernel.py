@@ -1,0 +1,168 @@
+"""The state kernel: working memory proposes, the checkers rule, and only what they support is committed."""
+
+import json
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from nightschool.components.checkers import Check
+from nightschool.components.conditions import ConditionFailed, holds, plain
+from nightschool.components.memory import Memory
+from nightschool.components.words import identifiers
+from nightschool.contract import Tool
+from nightschool.harness import goals as language
+from nightschool.harness.fields import filled, parsed
+from nightschool.traces.trace import Call, Goal, GoalStatus, Observation, Ruling, State
+
+RECENT_CALLS = 100
+CHECK_ERROR = "could not be evaluated"
+
+_UNSETTLED = ("pending", "waiting", "blocked")
+
+
+class Kernel:
+    def __init__(self, memory: Memory, tools: Sequence[Tool]) -> None:
+        self.state = State()
+        self._schema, self._checkers = memory.working_memory, memory.checkers
+        self._tools = [tool.name for tool in tools]
+        self._read_only = bool(tools) and not any(tool.writes for tool in tools)
+        self._user, self._turns = "", 0
+        self._errors: dict[int | None, str] = {}
+        self._recent: deque[dict[str, Any]] = deque(maxlen=RECENT_CALLS)
+        self._succeeded: set[str] = set()
+        self._failures: Counter[int] = Counter()
+
+    def hear(self, text: str, listed: Sequence[str] | None = None) -> None:
+        """A message from the user. `listed` is the model's list of its requests, if the schema asks for one."""
+        later = self._turns > 0
+        self._user, self._turns = plain(text), self._turns + 1
+        waiting = [goal for goal in self.state.goals if goal.status == "waiting"]
+        self._set([goal for goal in waiting if goal.kind == "action"], "pending", "")
+        if later and not self._schema.later_turns:
+            return
+        if later:
+            self._withdraw(text, waiting)
+        requests = language.requests_in(text, self._schema.goals) if listed is None else listed
+        goals = list(self.state.goals)
+        for request in requests:
+            if language.withdraws(request) or (later and listed is None and not self._is_new(request)):
+                continue
+            if len(goals) < language.MAX_GOALS:
+                goals.append(language.new_goal(len(goals) + 1, request))
+        self.state = self.state.but(goals=tuple(goals))
+
+    def say(self, text: str) -> None:
+        """The agent's words. They can decline a goal or leave it waiting, and never make one done."""
+        for sentence in filter(language.declines, language.sentences(text)):
+            unsettled = self._unsettled()
+            named = language.about(unsettled, sentence)
+            if named or not (language.asks(text) or language.about(self.state.goals, sentence)):
+                self._set(named or unsettled[:1], "declined", sentence)
+        if language.asks(text):
+            self._set(language.about(self.state.open, text) or self.state.open[:1], "waiting", text)
+        self._set([goal for goal in self.state.open if goal.kind == "question"], "waiting", text)
+
+    def review(self, call: Call) -> list[tuple[Check, Ruling]]:
+        """The pre-write checks' rulings. A broken check lets the write run."""
+        checks = self._checkers.on("pre_write", call.name)
+        facts = self.facts(call) if checks else {}
+        return [(check, _rule(check, facts, None, when_broken=True)) for check in checks]
+
+    def observe(self, call: Call, content: str, ok: bool) -> Observation:
+        goal = self._bound(call)
+        proposed = self._propose(goal, call, ok) if goal else None
+        rulings: list[Ruling] = []
+        if ok and (values := filled(self._schema.fields, call.name, content)):
+            self.state = self.state.but(fields=self.state.fields | values)
+        if goal and proposed == "done" and (checks := self._checkers.on("completion", call.name)):
+            facts = self.facts(call, content)
+            rulings = [_rule(check, facts, goal.id, when_broken=False) for check in checks]
+        if goal and proposed and all(ruling.passed for ruling in rulings):
+            self._set([goal], proposed, f"{call}: {content[:200]}")
+        if not ok:
+            self._errors[goal.id if goal else None] = plain(content[:500])
+        else:
+            self._recent.append({"tool": plain(call.name), "args": plain(call.arguments)})
+            self._succeeded.add(signature(call))
+        return Observation(
+            call=call,
+            content=content,
+            ok=ok,
+            goal=goal.id if goal else None,
+            proposed=proposed,
+            rulings=tuple(rulings),
+        )
+
+    def focus(self, call: Call | None) -> Goal | None:
+        """The goal of a call, or with no call the next open one."""
+        return self._bound(call) if call else next(iter(self.state.open), None)
+
+    def facts(self, call: Call | None = None, result: str = "") -> dict[str, Any]:
+        """What a condition can read."""
+        goal, data = self.focus(call), parsed(result) if result else None
+        return {
+            "tool": plain(call.name) if call else "",
+            "args": plain(call.arguments) if call else {},
+            "result": plain(result),
+            "data": data if isinstance(data, dict) else {},
+            "goal": plain(goal.text) if goal else "",
+            "status": goal.status if goal else "",
+            "goal_error": self._errors.get(goal.id if goal else None, ""),
+            "open_goals": len(self.state.open),
+            "fields": self.state.fields,
+            "user": self._user,
+            "turns": self._turns,
+            "calls": list(self._recent),
+            "repeated": call is not None and signature(call) in self._succeeded,
+        }
+
+    def _propose(self, goal: Goal, call: Call, ok: bool) -> GoalStatus | None:
+        if goal.status in ("done", "withdrawn"):
+            return None
+        if not ok:
+            self._failures[goal.id] += 1
+            return "blocked" if self._failures[goal.id] >= self._schema.attempts else None
+        # Looking an order up is no receipt for refunding it.
+        reading_is_enough = goal.kind == "question" or self._read_only or language.names_tool(goal.text, call.name)
+        return "done" if call.writes or reading_is_enough else None
+
+    def _withdraw(self, text: str, waiting: list[Goal]) -> None:
+        for sentence in filter(language.withdraws, language.sentences(text)):
+            unsettled = self._unsettled()
+            if language.about(self.state.goals, sentence):
+                self._set(language.about(unsettled, sentence), "withdrawn", sentence)
+            elif not identifiers(sentence):
+                self._set(waiting, "withdrawn", sentence)
+
+    def _is_new(self, request: str) -> bool:
+        """An answer to the agent, or a goal said again, is no new goal."""
+        ids = identifiers(request)
+        verbs = {tool for tool in self._tools if language.names_tool(request, tool)}
+        return language.is_request(request, self._tools) and not any(
+            ids <= identifiers(goal.text) and all(language.names_tool(goal.text, t) for t in verbs)
+            for goal in self._unsettled()
+            if ids or verbs
+        )
+
+    def _bound(self, call: Call) -> Goal | None:
+        return language.bind(call, self.state.goals, self._schema.binding)
+
+    def _unsettled(self) -> list[Goal]:
+        return [goal for goal in self.state.goals if goal.status in _UNSETTLED]
+
+    def _set(self, goals: Iterable[Goal], status: GoalStatus, evidence: str) -> None:
+        if ids := {goal.id for goal in goals}:
+            changed = (g.but(status=status, evidence=evidence[:300]) if g.id in ids else g for g in self.state.goals)
+            self.state = self.state.but(goals=tuple(changed))
+
+
+def signature(call: Call) -> str:
+    """Equal for calls that do the same."""
+    return call.name + json.dumps(call.arguments, sort_keys=True, default=str)
+
+
+def _rule(check: Check, facts: dict[str, Any], goal: int | None, when_broken: bool) -> Ruling:
+    try:
+        return Ruling(check=check.name, goal=goal, passed=holds(check.require, facts))
+    except ConditionFailed as error:
+        return Ruling(check=check.name, goal=goal, passed=when_broken, reason=f"{CHECK_ERROR}: {error}")

@@ -1,0 +1,88 @@
+"""Applying the retrieval policy to one event."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from nightschool.components.conditions import ConditionFailed, holds
+from nightschool.components.entry import tokens
+from nightschool.components.memory import Memory
+from nightschool.components.retrieval import Rule
+from nightschool.components.skills import Skill
+from nightschool.harness.board import filled_in
+from nightschool.harness.kernel import Kernel
+from nightschool.traces.trace import Call, Delivery, Event
+
+MAX_PASSED_OVER = 5
+NO_RULE = "no rule delivers it on this event"
+ALREADY_READ = "already delivered before a write"
+OVER_BUDGET = "over the token budget"
+
+
+@dataclass
+class Parcel:
+    """The skills for the next request, and those that were left out of it."""
+
+    budget: int
+    texts: dict[str, str] = field(default_factory=dict)
+    delivered: list[Delivery] = field(default_factory=list)
+    passed_over: list[Delivery] = field(default_factory=list)
+
+    def retrieve(
+        self,
+        memory: Memory,
+        kernel: Kernel,
+        event: Event,
+        call: Call | None,
+        error: str,
+        read: Collection[str],
+    ) -> None:
+        """`read` names the skills that need not be delivered again."""
+        if not memory.skills:
+            return
+        relevant = _named_by(memory, event, call, error)
+        reasons = {skill.name: NO_RULE for skill in relevant[:MAX_PASSED_OVER]}
+        for rule in memory.retrieval.rules:
+            if rule.event != event:
+                continue
+            objection = _objection(rule, kernel, call, error)
+            matched = _matched(rule, memory, kernel, call, relevant)
+            reasons |= {s.name: f"over the limit of rule {rule.name}" for s in matched[rule.limit :][:MAX_PASSED_OVER]}
+            named = [memory.library[name] for name in rule.skills if name in memory.library]
+            for skill in [*named, *matched[: rule.limit]]:
+                reason = ALREADY_READ if skill.name in read else objection or self._add(skill, event, rule, call)
+                reasons[skill.name] = reason
+        self.passed_over += [
+            Delivery(skill=name, event=event, reason=why) for name, why in reasons.items() if name not in self.texts
+        ]
+
+    def _add(self, skill: Skill, event: Event, rule: Rule, call: Call | None) -> str:
+        if skill.name not in self.texts:
+            text = filled_in(skill.body or skill.description, call)
+            if tokens(text) + 1 > self.budget:
+                return OVER_BUDGET
+            self.budget -= tokens(text) + 1
+            self.texts[skill.name] = text
+            self.delivered.append(Delivery(skill=skill.name, event=event, reason=rule.name))
+        return ""
+
+
+def _named_by(memory: Memory, event: Event, call: Call | None, error: str) -> list[Skill]:
+    if call is None:
+        return []
+    if event == "tool_error":
+        return memory.library.about_error(call.name, error)
+    return memory.library.about_tool(call.name)
+
+
+def _matched(rule: Rule, memory: Memory, kernel: Kernel, call: Call | None, relevant: list[Skill]) -> list[Skill]:
+    if rule.match == "goal" and (goal := kernel.focus(call)):
+        return memory.library.best_for(goal.text, rule.limit + 1)
+    return relevant if rule.match == "metadata" else []
+
+
+def _objection(rule: Rule, kernel: Kernel, call: Call | None, error: str) -> str:
+    try:
+        met = rule.when is None or holds(rule.when, kernel.facts(call, error))
+    except ConditionFailed as failure:
+        return f"the condition of rule {rule.name} could not be evaluated: {failure}"
+    return "" if met else f"the condition of rule {rule.name} is false"

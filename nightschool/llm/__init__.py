@@ -1,0 +1,1 @@
+"""Calls to models. The only package that imports litellm."""

@@ -1,0 +1,1 @@
+"""Models that run on this machine: downloaded, converted, cached and served on loopback."""

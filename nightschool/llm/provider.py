@@ -1,0 +1,56 @@
+"""litellm, imported late and quietly, and what it knows of a model."""
+
+import os
+from functools import cache
+from typing import Any
+
+from nightschool.config import ModelConfig
+from nightschool.errors import BadInput
+from nightschool.llm.local.weights import is_local
+
+
+@cache
+def litellm() -> Any:
+    """The import takes seconds, and by default reads `.env` and fetches a price list."""
+    os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    os.environ.setdefault("LITELLM_LOG", "CRITICAL")
+    import litellm as module
+
+    module.suppress_debug_info = True
+    return module
+
+
+def provider_of(config: ModelConfig) -> str:
+    try:
+        return str(litellm().get_llm_provider(config.model, api_base=config.api_base)[1])
+    except Exception:
+        raise BadInput(
+            f"model: litellm knows no provider for {config.model!r}. Put the provider first, as in "
+            f'"openai/{config.model}", which with api_base reaches any OpenAI-compatible server.'
+        ) from None
+
+
+def prices(config: ModelConfig) -> tuple[float, float] | None:
+    """Dollars for a token in and a token out. None when unknown, which is not the same as free."""
+    if config.input_usd_per_million is not None and config.output_usd_per_million is not None:
+        return config.input_usd_per_million / 1e6, config.output_usd_per_million / 1e6
+    if is_local(config.model):
+        return 0.0, 0.0
+    listed = litellm().model_cost
+    entry = listed.get(config.model) or listed.get(config.model.partition("/")[2]) or {}
+    if "input_cost_per_token" not in entry or "output_cost_per_token" not in entry:
+        return None
+    return entry["input_cost_per_token"], entry["output_cost_per_token"]
+
+
+def api_key(config: ModelConfig) -> str | None:
+    """None leaves it to litellm, which reads the provider's usual variable."""
+    if config.api_key_env:
+        if not os.environ.get(config.api_key_env):
+            raise BadInput(f"api_key_env names {config.api_key_env}, which is not set. Export it.")
+        return os.environ[config.api_key_env]
+    # The OpenAI client insists on a key even for a server that wants none.
+    keyless = config.api_base and provider_of(config) == "openai" and not os.environ.get("OPENAI_API_KEY")
+    return "none" if keyless else None
