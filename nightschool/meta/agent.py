@@ -1,0 +1,107 @@
+"""The meta-agent: from evidence to diagnoses, and to at most a few screened patches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, cast
+
+from nightschool.components.memory import Component, Memory
+from nightschool.components.patches import PATCH_TYPES, Patch
+from nightschool.meta.clusters import Cluster, find_clusters
+from nightschool.meta.consult import MetaModel, NoValidReply
+from nightschool.meta.operators import repairs
+from nightschool.meta.screen import Screen, Screened
+from nightschool.records.diagnosis import Diagnosis
+from nightschool.records.history import REPAIR_OPERATORS
+
+MAX_CONSULTED = 6
+"""The clusters that a meta model is asked about in one night."""
+
+
+class Draft(NamedTuple):
+    patch: Patch
+    memory: Memory
+    """The parent with the patch applied."""
+    diagnosis: Diagnosis | None
+    rationale: str = ""
+    author: str = ""
+
+
+@dataclass
+class MetaAgent:
+    screen: Screen
+    model: MetaModel | None = None
+    tried: Sequence[Patch] = ()
+    notes: list[str] = field(default_factory=list)
+
+    async def diagnose(self, under_way: Sequence[Draft] = ()) -> list[tuple[Cluster, Diagnosis]]:
+        """Ranked by lost score. A cluster that a patch `under_way` addresses is not paid for again."""
+        found, asked = [], 0
+        for cluster in find_clusters(self.screen.evidence):
+            diagnosis = cluster.diagnosis()
+            if self.model and asked < MAX_CONSULTED and not self._addressed(cluster, diagnosis, under_way):
+                asked += 1
+                try:
+                    diagnosis = await self.model.diagnose(cluster, self.screen.evidence)
+                except NoValidReply as error:
+                    self.notes.append(f"{self.model.name} gave no valid diagnosis of “{diagnosis.summary}”: {error}")
+            found.append((cluster, diagnosis))
+        return found
+
+    async def patch(
+        self, diagnosed: Sequence[tuple[Cluster, Diagnosis]], most: int, under_way: Sequence[Draft] = ()
+    ) -> list[Draft]:
+        drafts: list[Draft] = []
+        for cluster, diagnosis in diagnosed:
+            if len(drafts) >= most:
+                break
+            if diagnosis.component not in PATCH_TYPES or self._addressed(cluster, diagnosis, [*under_way, *drafts]):
+                continue
+            if self.model:
+                draft = await self._written(self.model, cluster, diagnosis)
+            else:
+                draft = self._repaired(cluster, diagnosis, [other for other, _ in diagnosed])
+            if draft and all(draft.memory != other.memory for other in [*under_way, *drafts]):
+                drafts.append(draft)
+        return drafts
+
+    async def _written(self, model: MetaModel, cluster: Cluster, diagnosis: Diagnosis) -> Draft | None:
+        if diagnosis.author != model.name:
+            return None
+        try:
+            component = cast(Component, diagnosis.component)
+            patch, rationale = await model.patch(component, diagnosis, cluster, self.screen, self.tried)
+        except NoValidReply as error:
+            self.notes.append(f"{model.name} gave no valid patch for “{diagnosis.summary}”: {error}")
+            return None
+        return Draft(patch, patch.apply(self.screen.evidence.memory), diagnosis, rationale, model.name)
+
+    def _repaired(self, cluster: Cluster, diagnosis: Diagnosis, clusters: list[Cluster]) -> Draft | None:
+        reason = "no operator fits it"
+        try:
+            for patch, rationale in repairs(cluster, clusters, self.screen.evidence):
+                try:
+                    return Draft(
+                        patch,
+                        self.screen.repair(patch, cluster.traces),
+                        diagnosis,
+                        rationale,
+                        REPAIR_OPERATORS,
+                    )
+                except Screened as error:
+                    reason = f"the last one was screened out, since {error}"
+        except ValueError:  # A tool's name or error does not fit in an entry.
+            reason = "its evidence does not fit in a patch"
+        self.notes.append(f"No patch for “{diagnosis.summary}”: {reason}.")
+        return None
+
+    def _addressed(self, cluster: Cluster, diagnosis: Diagnosis, drafts: Sequence[Draft]) -> bool:
+        """By a patch for this very cluster, or by one to its component that acts on most of its episodes."""
+        sample = cluster.traces[:10]
+        return any(
+            (draft.diagnosis is not None and draft.diagnosis.key == diagnosis.key)
+            or (
+                draft.patch.component == diagnosis.component
+                and sum(self.screen.fires(draft.memory, [trace]) for trace in sample) > 0.75 * len(sample)
+            )
+            for draft in drafts
+        )

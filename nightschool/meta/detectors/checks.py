@@ -1,0 +1,90 @@
+"""Did the checkers rule rightly?"""
+
+import re
+from collections.abc import Iterator
+
+from nightschool.components.checkers import Check
+from nightschool.harness.kernel import CHECK_ERROR, signature
+from nightschool.harness.loop import HOLD_LIMIT
+from nightschool.meta.evidence import Evidence
+from nightschool.meta.reading import asked_for, error_shape, hollow, moves, wrong_tool
+from nightschool.meta.signs import Kind, Sign
+from nightschool.traces.trace import Call, Ruling, State, Trace
+
+
+def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
+    checks = {check.name: check for check in evidence.memory.checkers.checks}
+    tools = evidence.tools.values()
+    for move in moves(trace):
+        if move.seen.proposed != "done":
+            continue
+        objections = [ruling for ruling in move.seen.rulings if not ruling.passed and ruling.check in checks]
+        empty = move.call.writes and hollow(move.seen.content)
+        if empty and not objections:
+            yield Sign(Kind.HOLLOW_RECEIPT, move.step, move.quote, error_shape(move.seen.content), move.call.name)
+        for ruling in objections if not empty and not wrong_tool(move.call, move.goal, tools) else ():
+            state = trace.steps[move.step].after
+            yield _blame(
+                Kind.RECEIPT_REFUSED,
+                checks[ruling.check],
+                ruling,
+                state,
+                trace,
+                evidence,
+                move.step,
+                move.call,
+            )
+    for index, step in enumerate(trace.steps):
+        for ruling in step.rulings:
+            check = checks.get(ruling.check)
+            call = check and next((c for c in step.calls if c.writes and c.name in (check.tools or [c.name])), None)
+            if not check or not call:
+                continue
+            wrongly_held = (
+                not ruling.passed
+                and asked_for(call, step, tools)
+                and not _vindicated(check, call, trace, evidence, index)
+            )
+            if wrongly_held or ruling.reason.startswith(CHECK_ERROR):
+                yield _blame(Kind.WRITE_BLOCKED, check, ruling, step.before, trace, evidence, index, call)
+
+
+def _vindicated(check: Check, call: Call, trace: Trace, evidence: Evidence, index: int) -> bool:
+    """Whether the check could be met, or the tool agreed with it. Then a hold is no fault of the check."""
+    if any(m.step >= index and signature(m.call) == signature(call) and not m.seen.ok for m in moves(trace)):
+        return True
+    for other in [trace, *evidence.passing[:50]]:
+        held: set[str] = set()
+        for step in other.steps:
+            verdicts = [ruling.passed for ruling in step.rulings if ruling.check == check.name]
+            if not all(verdicts):
+                held |= {c.name for c in step.calls}
+            elif verdicts and call.name in held & {c.name for c in step.calls} and _unforced(step.rulings):
+                return True
+    return False
+
+
+def _unforced(rulings: tuple[Ruling, ...]) -> bool:
+    return all(ruling.check != HOLD_LIMIT and not ruling.reason for ruling in rulings)
+
+
+def _blame(
+    kind: Kind,
+    check: Check,
+    ruling: Ruling,
+    state: State | None,
+    trace: Trace,
+    evidence: Evidence,
+    step: int,
+    call: Call,
+) -> Sign:
+    """A check that lacks a field is let down by the schema, if a tool had the value or the schema names it."""
+    quote = f"{str(call)[:200]}: {check.require} {ruling.reason}".strip()
+    declared = {field.name for field in evidence.memory.working_memory.fields}
+    results = [seen.content.lower() for index, seen in trace.observations() if index <= step and seen.ok]
+    for pair in re.findall(r"\bfields(?:\.(\w+)|\[['\"](\w+))", check.require):
+        name = "".join(pair)
+        unfilled = not state or name not in state.fields
+        if unfilled and results and (name in declared or any(name in result for result in results)):
+            return Sign(Kind.EMPTY_FIELD, step, quote, name, call.name)
+    return Sign(Kind.BROKEN_CHECK if ruling.reason else kind, step, quote, check.name, call.name)

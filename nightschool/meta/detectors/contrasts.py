@@ -1,0 +1,89 @@
+"""What passing runs did that a failing one did not."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from nightschool.harness.kernel import signature
+from nightschool.meta.evidence import Evidence
+from nightschool.meta.reading import Move, final_goals, given, moves, shared_arguments
+from nightschool.meta.signs import Kind, Sign
+from nightschool.traces.trace import Trace
+
+CONFIRMATION = r"(?i)\b(yes|confirm|confirmed|go ahead|proceed|do it|sure|ok|okay)\b"
+MIN_HABIT = 3
+HABIT_SHARE = 0.9
+
+_CONFIRMED = "the user's confirmation"
+
+
+class Habits:
+    """What nearly always comes before a write in passing runs."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        writes: Counter[str] = Counter()
+        before: Counter[tuple[str, str]] = Counter()
+        for trace in evidence.passing:
+            for write in _writes(trace):
+                writes[write.call.name] += 1
+                before.update((write.call.name, what) for what in _preceding(write, trace))
+        self._habits = sorted(pair for pair, n in before.items() if n >= max(MIN_HABIT, HABIT_SHARE * writes[pair[0]]))
+
+    def broken_by(self, write: Move, trace: Trace) -> list[str]:
+        expected = [what for tool, what in self._habits if tool == write.call.name]
+        return [what for what in expected if what not in _preceding(write, trace)]
+
+
+def signs(trace: Trace, evidence: Evidence, habits: Habits) -> Iterator[Sign]:
+    last, writes = max(len(trace.steps) - 1, 0), _writes(trace)
+    for write in writes:
+        for what in habits.broken_by(write, trace):
+            kind, subject = (Kind.UNCONFIRMED, "") if what == _CONFIRMED else (Kind.SKIPPED_READ, what)
+            yield Sign(kind, write.step, write.quote, subject, write.call.name)
+    if not writes and any(tool.writes for tool in evidence.tools.values()):
+        yield Sign(Kind.NO_WRITE, last, trace.steps[last].text[:200] if trace.steps else "")
+    if trace.ending == "step_limit":
+        yield Sign(Kind.STEP_LIMIT, last, f"{len(trace.steps)} steps")
+    if trace.failed and (passes := [other for other in evidence.siblings(trace) if other.passed][:20]):
+        yield from _against_passes(trace, passes, last)
+
+
+def _against_passes(trace: Trace, passes: list[Trace], last: int) -> Iterator[Sign]:
+    if _record(trace) and any(_record(other) == _record(trace) for other in passes):
+        yield Sign(Kind.INCONSISTENT_SCORE, 0, "a passing run made the same calls and said the same")
+    made, theirs = (
+        {w.call.name: w for w in _writes(trace)},
+        [{w.call.name for w in _writes(t)} for t in passes],
+    )
+    for tool in sorted(set.intersection(*theirs) - made.keys()):
+        yield Sign(Kind.MISSED_WRITE, last, trace.steps[last].text[:200] if trace.steps else "", tool, tool)
+    for tool in sorted(made.keys() - set.union(*theirs)):
+        yield Sign(Kind.EXTRA_WRITE, made[tool].step, made[tool].quote, tool, tool)
+
+
+def last_resort(trace: Trace) -> list[Sign]:
+    """For a failure in which memory did nothing wrong that shows."""
+    goals, last = final_goals(trace), max(len(trace.steps) - 1, 0)
+    if not trace.version or not goals or any(goal.status != "done" for goal in goals):
+        return [Sign(Kind.UNEXPLAINED, last, trace.feedback[:200])]
+    for write in _writes(trace):
+        values = [value for value in write.call.arguments.values() if not isinstance(value, bool)]
+        if not all(given(value, trace, write.step) for value in values):
+            return [Sign(Kind.WRONG_VALUE, write.step, write.quote)]
+    return [Sign(Kind.UNEXPLAINED if trace.conversation else Kind.ALL_DONE, last, trace.feedback[:200])]
+
+
+def _writes(trace: Trace) -> list[Move]:
+    return [move for move in moves(trace) if move.seen.ok and move.call.writes]
+
+
+def _preceding(write: Move, trace: Trace) -> set[str]:
+    """The reads of the same thing before a write, and whether the user had just said yes."""
+    reads = (seen.call for index, seen in trace.observations() if index < write.step and not seen.call.writes)
+    found = {call.name for call in reads if shared_arguments(call, write.call)}
+    said = [text for step in trace.steps[: write.step + 1] for text in step.user]
+    return found | {_CONFIRMED} if len(said) > 1 and re.search(CONFIRMATION, said[-1]) else found
+
+
+def _record(trace: Trace) -> list[str]:
+    return [part for step in trace.steps for part in (step.text, *(signature(o.call) for o in step.observations))]

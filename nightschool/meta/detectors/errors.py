@@ -1,0 +1,64 @@
+"""Tool errors: whose fault, and what memory had to offer."""
+
+import re
+from collections.abc import Iterator
+
+from nightschool.components.skills import Skill
+from nightschool.meta.evidence import Evidence
+from nightschool.meta.reading import Move, asked_for, error_shape, goals_before, moves, named_tools, recovery
+from nightschool.meta.signs import Kind, Sign
+from nightschool.traces.trace import Trace
+
+_INVALID = re.compile(r"(?i)invalid call|unknown (tool|function)|no (such )?tool|not a valid tool")
+_OUTAGE = re.compile(
+    r"(?i)\b(timed? ?out|unavailable|internal (server )?error|bad gateway|connection (refused|reset|lost|error)|"
+    r"rate limit|outage|maintenance|(is|are) down|offline|unreachable|traceback|exception|deadlock|disk|"
+    r"(http|status|error|code):? ?5\d\d)\b"
+)
+
+
+def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
+    for move in moves(trace):
+        if not move.seen.ok and (found := _read(move, trace, evidence)):
+            yield Sign(found[0], move.step, move.quote, found[1], move.call.name)
+
+
+def _read(error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str] | None:
+    content, step = error.seen.content, trace.steps[error.step]
+    shape, recovered = error_shape(content), recovery(error, trace) is not None
+    if error.call.malformed is not None or _INVALID.search(content[:200]):
+        return None if recovered else (Kind.INVALID_CALL, "")
+    if _OUTAGE.search(content[:300]) and not evidence.memory.library.about_error("", content):
+        return None if recovered else (Kind.ENVIRONMENT_FAULT, shape)
+    if trace.version is None:
+        # Without memory's own record, an error is a matter of know-how only if some run got past it.
+        return (Kind.UNKNOWN_ERROR if shape in evidence.overcome else Kind.RECURRING_ERROR), shape
+    stray = error.call.writes and goals_before(step) and not trace.conversation
+    if recovered or (stray and not asked_for(error.call, step, evidence.tools.values())):
+        return None
+    if error.step + 1 >= len(trace.steps):
+        return None
+    following = trace.steps[error.step + 1]
+    relevant = evidence.memory.library.about_error(error.call.name, content)
+    if not relevant:
+        return Kind.UNKNOWN_ERROR, shape
+    read = {delivery.skill for delivery in following.delivered}
+    if unread := [skill for skill in relevant if skill.name not in read]:
+        return Kind.NOT_DELIVERED, unread[0].name
+    return _after_reading(relevant[0], error, trace, evidence)
+
+
+def _after_reading(skill: Skill, error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str]:
+    tools = evidence.tools.values()
+    advice = set(named_tools(skill.body, tools)) - {error.call.name}
+    hinted = set(named_tools(error.seen.content, tools)) - {error.call.name}
+    if hinted and not hinted & advice:
+        return (Kind.MISLED if advice else Kind.UNHELPFUL), skill.name
+    if not advice:
+        return Kind.UNHELPFUL, skill.name
+    if hinted and advice <= hinted:
+        # The skill agrees with the tool. It is at fault only if it also turns the agent away.
+        turned_away = re.search(r"(?i)\b(do not|don't|never|skip|stop|give up|move on)\b", skill.body)
+        return (Kind.MISLED, skill.name) if turned_away else (Kind.IGNORED_ADVICE, "")
+    followed = any(c.name in advice for c in trace.steps[error.step + 1].calls)
+    return (Kind.MISLED, skill.name) if followed else (Kind.IGNORED_ADVICE, "")

@@ -1,0 +1,116 @@
+"""Were the goals drawn rightly, and did the agent keep to them?"""
+
+from collections.abc import Iterator
+
+from nightschool.components.words import identifiers, mentions
+from nightschool.harness.goals import bind, is_request, names_tool, requests_in, withdraws
+from nightschool.harness.kernel import signature
+from nightschool.harness.loop import HOLD_LIMIT, STOP_LIMIT
+from nightschool.meta.evidence import Evidence
+from nightschool.meta.reading import (
+    Move,
+    advised,
+    final_goals,
+    given,
+    goals_before,
+    moves,
+    named_tools,
+    wrong_tool,
+)
+from nightschool.meta.signs import Kind, Sign
+from nightschool.traces.trace import Trace
+
+
+def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
+    yield from _drawing(trace, evidence)
+    yield from _writes(trace, evidence)
+    yield from _ending(trace, evidence)
+
+
+def _drawing(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
+    tools, written = evidence.tools, [m.call for m in moves(trace) if m.seen.ok and m.call.writes]
+    for index, step in enumerate(trace.steps):
+        goals = goals_before(step)
+        requests = [request for text in step.user for request in requests_in(text, "sentences")] if step.before else []
+        for request in requests:
+            ids = identifiers(request)
+            if withdraws(request):
+                if any(ids & identifiers(g.text) and g.status == "pending" for g in goals):
+                    yield Sign(Kind.MISSED_GOAL, index, request)
+                continue
+            if not named_tools(request, tools.values()) or (index and not is_request(request, list(tools))):
+                continue
+            if any(names_tool(request, c.name) and mentions(request, c.arguments) for c in written):
+                continue
+            homes = [goal for goal in goals if request[:100] in goal.text or (ids and ids <= identifiers(goal.text))]
+            if not homes:
+                yield Sign(Kind.MISSED_GOAL, index, request)
+            elif all(
+                sum(bool(named_tools(r, tools.values())) for r in requests_in(g.text, "sentences")) > 1 for g in homes
+            ):
+                yield Sign(Kind.LUMPED_GOALS, index, homes[0].text)
+
+
+def _writes(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
+    schema, done = evidence.memory.working_memory, set()
+    for move in moves(trace):
+        step = trace.steps[move.step]
+        goals = goals_before(step)
+        repeated = signature(move.call) in done
+        done |= {signature(move.call)} if move.seen.ok else set()
+        if not move.call.writes or not goals:
+            continue
+        fault = _fault(move, trace, evidence, repeated)
+        if fault is None:
+            continue
+        if fault not in (Kind.MISBOUND, Kind.UNBOUND_RECEIPT, Kind.WRONG_RECEIPT):
+            if all(goal.status == "done" for goal in goals) and not schema.tell_when_finished:
+                fault = Kind.OVERRAN
+            elif schema.board == "off" and len(goals) > 1:
+                fault = Kind.LOST_TRACK
+            elif not move.seen.ok:
+                continue  # The tool refused it, so no harm was done.
+            elif any(ruling.check == HOLD_LIMIT for ruling in step.rulings):
+                fault = Kind.IGNORED_ADVICE
+        yield Sign(fault, move.step, move.quote, tool=move.call.name)
+
+
+def _fault(move: Move, trace: Trace, evidence: Evidence, repeated: bool) -> Kind | None:
+    goals = goals_before(trace.steps[move.step])
+    rightful = bind(move.call, goals, "arguments")
+    if move.seen.ok and rightful and rightful != move.goal and mentions(rightful.text, move.call.arguments):
+        return Kind.MISBOUND
+    if repeated:
+        return Kind.REPEATED_WRITE
+    if rightful is None and (move.goal is None or evidence.memory.working_memory.binding != "tool"):
+        from_tools = not any(mentions(t, move.call.arguments) for step in trace.steps for t in step.user)
+        looked_up = from_tools and all(given(v, trace, move.step) for v in move.call.arguments.values())
+        wanted = any(goal.status == "pending" and names_tool(goal.text, move.call.name) for goal in goals)
+        return Kind.UNBOUND_RECEIPT if move.seen.ok and wanted and looked_up else Kind.UNWANTED_WRITE
+    if wrong_tool(move.call, move.goal, evidence.tools.values()):
+        if not advised(move, trace):
+            return Kind.WRONG_TOOL
+        closed = move.seen.proposed == "done" and all(ruling.passed for ruling in move.seen.rulings)
+        return Kind.WRONG_RECEIPT if closed else None
+    if move.goal and move.goal.status in ("withdrawn", "declined"):
+        return Kind.UNWANTED_WRITE
+    return Kind.REPEATED_WRITE if move.goal and move.goal.status == "done" and move.seen.ok else None
+
+
+def _ending(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
+    schema, goals, last = evidence.memory.working_memory, final_goals(trace), len(trace.steps) - 1
+    if schema.attempts == 1:
+        for move in moves(trace):
+            if move.seen.proposed == "blocked" and any(g.id == move.seen.goal and g.status == "blocked" for g in goals):
+                yield Sign(Kind.GAVE_UP, move.step, move.quote)
+    still_open = [goal.text for goal in goals if goal.status == "pending" and goal.kind == "action"]
+    if not still_open:
+        if trace.ending == "step_limit" and goals and not schema.tell_when_finished:
+            yield Sign(Kind.OVERRAN, last, "ran out of steps with no goal open")
+        return
+    if schema.board == "off" and len(goals) > 1:
+        yield Sign(Kind.LOST_TRACK, last, f"still open: {still_open[0]}")
+    if trace.ending != "step_limit" and schema.stop_with_open_goals:
+        yield Sign(Kind.STOPPED_EARLY, last, f"still open: {still_open[0]}")
+    elif schema.board != "off" or any(r.check == STOP_LIMIT for step in trace.steps for r in step.rulings):
+        yield Sign(Kind.IGNORED_ADVICE, last, f"shown to the agent, and still open: {still_open[0]}")

@@ -1,0 +1,85 @@
+"""Repairs to the working-memory schema."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from nightschool.components.patches import WorkingMemoryPatch
+from nightschool.components.working_memory import StateField
+from nightschool.harness.fields import filled, parsed
+from nightschool.meta.clusters import Cluster
+from nightschool.meta.evidence import Evidence
+from nightschool.meta.signs import Kind
+
+_Options = list[tuple[dict[str, Any], str]]
+_SETTINGS: dict[Kind, _Options] = {
+    Kind.LUMPED_GOALS: [
+        ({"goals": "sentences"}, "Draw one goal from each sentence."),
+        ({"goals": "model"}, "Have the model list the goals."),
+    ],
+    Kind.MISSED_GOAL: [
+        ({"later_turns": True}, "Follow what the user asks for and withdraws in later turns."),
+        ({"goals": "sentences"}, "Draw one goal from each sentence."),
+        ({"goals": "model"}, "Have the model list the goals."),
+    ],
+    Kind.MISBOUND: [({"binding": "arguments"}, "Credit a call to the goal that names its arguments.")],
+    Kind.UNBOUND_RECEIPT: [({"binding": "tool"}, "Credit a call to the goal that names its tool.")],
+    Kind.GAVE_UP: [({"attempts": 3}, "Allow three failed calls before a goal is blocked.")],
+    Kind.STOPPED_EARLY: [
+        ({"stop_with_open_goals": False}, "Refuse a stop while a goal is open."),
+        (
+            {"stop_with_open_goals": False, "board": "next"},
+            "Show the next goal, and refuse a stop before it is closed.",
+        ),
+    ],
+    Kind.OVERRAN: [({"tell_when_finished": True}, "Tell the agent when every goal is closed.")],
+}
+
+
+def repairs(cluster: Cluster, seen: set[Kind], evidence: Evidence) -> Iterator[tuple[WorkingMemoryPatch, str]]:
+    if cluster.kind is Kind.EMPTY_FIELD:
+        yield from _field(cluster.subject, cluster, evidence)
+        return
+    current = evidence.memory.working_memory
+    for settings, why in _board(cluster, seen) if cluster.kind is Kind.LOST_TRACK else _SETTINGS[cluster.kind]:
+        if changes := {key: value for key, value in settings.items() if getattr(current, key) != value}:
+            yield WorkingMemoryPatch(**changes), why
+
+
+def _board(cluster: Cluster, seen: set[Kind]) -> _Options:
+    """A board, with a rule for each way in which these episodes were seen to end badly."""
+    ending: dict[str, Any] = {}
+    why = ""
+    if Kind.STOPPED_EARLY in seen:
+        ending["stop_with_open_goals"] = False
+        why += " Refuse a stop while a goal is open."
+    if Kind.OVERRAN in seen or any(trace.ending == "step_limit" for trace in cluster.traces):
+        ending["tell_when_finished"] = True
+        why += " Tell it when every goal is closed."
+    return [
+        ({"board": "next"} | ending, f"Show the agent its next open goal.{why}"),
+        ({"board": "all"} | ending, f"Show the agent every goal and its status.{why}"),
+    ]
+
+
+def _field(name: str, cluster: Cluster, evidence: Evidence) -> Iterator[tuple[WorkingMemoryPatch, str]]:
+    declared = [field for field in evidence.memory.working_memory.fields if field.name == name]
+    keys = {name, *(field.path.rpartition(".")[2] for field in declared)} - {""}
+    kinds: tuple[Literal["boolean", "number", "string"], ...] = ("boolean", "number", "string")
+    for trace in cluster.traces if re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name) else ():
+        for _, seen in trace.observations():
+            for path in sorted(_paths(parsed(seen.content), keys) or keys):
+                for kind in kinds:
+                    field = StateField(name=name, type=kind, tool=seen.call.name, path=path)
+                    if seen.ok and field not in declared and filled([field], field.tool, seen.content):
+                        yield (
+                            WorkingMemoryPatch(put=(field,)),
+                            f"Fill {name} from the result of {field.tool}.",
+                        )
+                        return
+
+
+def _paths(value: Any, keys: set[str]) -> set[str]:
+    if not isinstance(value, dict):
+        return set()
+    return (keys & value.keys()) | {f"{key}.{path}" for key, item in value.items() for path in _paths(item, keys)}

@@ -1,0 +1,110 @@
+"""Questions about one trace that several detectors and operators ask."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from nightschool.components.words import masked, mentions, stems
+from nightschool.contract import Tool
+from nightschool.harness.goals import bind, names_tool
+from nightschool.traces.conventions import name_words
+from nightschool.traces.trace import Call, Goal, Observation, Step, Trace
+
+_NOT_DONE = re.compile(
+    r"(?i)\b(not|no|nothing|never|queued|pending|deferred|failed|declined|denied|rejected|unable|cannot|"
+    r"skipped|awaiting|error|retry|again|later)\b"
+)
+
+
+class Move(NamedTuple):
+    """A call that ran, with the goal it served as that goal stood before."""
+
+    step: int
+    seen: Observation
+    goal: Goal | None
+
+    @property
+    def call(self) -> Call:
+        return self.seen.call
+
+    @property
+    def quote(self) -> str:
+        return f"{str(self.call)[:200]} -> {self.seen.content[:200]}"
+
+
+def moves(trace: Trace) -> Iterator[Move]:
+    for index, seen in trace.observations():
+        yield Move(index, seen, next((g for g in goals_before(trace.steps[index]) if g.id == seen.goal), None))
+
+
+def goals_before(step: Step) -> tuple[Goal, ...]:
+    return step.before.goals if step.before else ()
+
+
+def final_goals(trace: Trace) -> tuple[Goal, ...]:
+    return trace.steps[-1].after.goals if trace.steps and trace.steps[-1].after else ()
+
+
+def named_tools(text: str, tools: Iterable[Tool]) -> list[str]:
+    """The tools whose whole name a text spells, or failing that, whose verb it uses."""
+    by_verb = [tool.name for tool in tools if names_tool(text, tool.name)]
+    return [name for name in by_verb if stems(" ".join(name_words(name))) <= stems(text)] or by_verb
+
+
+def wrong_tool(call: Call, goal: Goal | None, tools: Iterable[Tool]) -> bool:
+    """Whether a write's goal asks for a write, and for another one."""
+    asked = goal and call.writes and [tool for tool in tools if tool.writes and names_tool(goal.text, tool.name)]
+    return bool(asked and goal and not names_tool(goal.text, call.name))
+
+
+def asked_for(call: Call, step: Step, tools: Iterable[Tool]) -> bool:
+    """Whether a drafted call is what an unsettled goal wants."""
+    goal = bind(call, goals_before(step), "arguments")
+    return goal is not None and goal.status in ("pending", "waiting") and not wrong_tool(call, goal, tools)
+
+
+def advised(move: Move, trace: Trace) -> bool:
+    """Whether an earlier error on the same goal named this tool."""
+    return any(
+        earlier.step < move.step
+        and not earlier.seen.ok
+        and earlier.seen.goal == move.seen.goal
+        and names_tool(earlier.seen.content, move.call.name)
+        for earlier in moves(trace)
+    )
+
+
+def hollow(content: str) -> str | None:
+    """The word by which a short, successful result says that nothing was done."""
+    match = len(content) <= 300 and _NOT_DONE.search(re.sub(r'"\w+"\s*:', "", content))
+    return match[1].lower() if match else None
+
+
+def error_shape(content: str) -> str:
+    first = next((line for line in content.splitlines() if line.strip()), "")
+    return re.sub(r"(?i)^error\W*", "", masked(first))[:120].strip() or "error"
+
+
+def recovery(error: Move, trace: Trace) -> list[Move] | None:
+    """The successful calls from an error up to the failed tool's success on the same thing, if it came."""
+    path = []
+    for move in moves(trace):
+        related = not error.call.arguments or shared_arguments(move.call, error.call)
+        if move.step > error.step and move.seen.ok and related:
+            path.append(move)
+            if move.call.name == error.call.name:
+                return path
+    return None
+
+
+def shared_arguments(call: Call, other: Call) -> dict[str, str]:
+    """Each argument of a call, to the other call's argument that has the same value."""
+    values = {str(value): key for key, value in other.arguments.items() if not isinstance(value, bool)}
+    return {key: values[str(value)] for key, value in call.arguments.items() if str(value) in values}
+
+
+def given(value: object, trace: Trace, step: int) -> bool:
+    """Whether the user, a tool or the instructions had given a value by this step."""
+    texts = [trace.instructions, *(text for s in trace.steps[: step + 1] for text in s.user)]
+    texts += [seen.content for index, seen in trace.observations() if index < step]
+    return any(mentions(text, value) for text in texts)

@@ -1,0 +1,154 @@
+"""The evidence of one cluster as a request: quoted as JSON data, and cut to fit with its cited steps kept."""
+
+import json
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+from nightschool.components.conditions import MAX_LENGTH, VARIABLES
+from nightschool.components.entry import tokens
+from nightschool.errors import BadInput
+from nightschool.meta.clusters import Cluster
+from nightschool.meta.evidence import Evidence
+from nightschool.meta.screen import MAX_OPERATIONS, MAX_SKILL_TOKENS
+from nightschool.traces.chat import Message
+from nightschool.traces.trace import Step, Trace
+
+ROOM_FOR_REPLIES = 0.3
+"""The share of the context that is left for answers and corrections."""
+
+# Failing episodes, steps kept on each side of a cited one, characters of a text, entries of a list.
+_SIZES = ((3, 12, 1200, 30), (3, 6, 500, 20), (3, 3, 300, 12), (2, 2, 200, 8), (1, 1, 150, 4), (1, 0, 80, 2))
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: list[Message]
+    schema: dict[str, Any]
+    shown: dict[str, tuple[Trace, set[int]]]
+    """By label, each failing episode and the steps of it that may be cited."""
+
+
+def request_for(
+    task: str,
+    cluster: Cluster,
+    evidence: Evidence,
+    schema: dict[str, Any],
+    extra: dict[str, Any],
+    context: int,
+) -> Request:
+    """`task` is `diagnose` or `patch`."""
+    system = f"{_prompt('memory')}\n{_prompt(task)}\nSchema:\n{_json(schema)}"
+    for episodes, reach, characters, entries in _SIZES:
+        shown = {
+            f"F{number}": (trace, _near(trace, sign.step, reach))
+            for number, (trace, sign) in enumerate(cluster.members[:episodes], 1)
+        }
+        document = _cut(_document(cluster, evidence, shown, reach) | extra, characters, entries)
+        if tokens(system + _json(document)) <= context * (1 - ROOM_FOR_REPLIES):
+            messages = [{"role": "system", "content": system}, {"role": "user", "content": _json(document)}]
+            return Request(messages, schema, shown)
+    raise BadInput(f"meta.context_tokens ({context}) is too small for even one step of evidence. Raise it.")
+
+
+def _prompt(name: str) -> str:
+    variables = "\n".join(f"  {name} ({kind}): {meaning}" for name, (kind, meaning) in VARIABLES.items())
+    limits = {"operations": MAX_OPERATIONS, "skill_tokens": MAX_SKILL_TOKENS, "condition_length": MAX_LENGTH}
+    return (files(__package__) / "prompts" / f"{name}.md").read_text("utf-8").format(variables=variables, **limits)
+
+
+def _document(
+    cluster: Cluster, evidence: Evidence, shown: dict[str, tuple[Trace, set[int]]], reach: int
+) -> dict[str, Any]:
+    found, first, memory = cluster.diagnosis(), cluster.traces[0], evidence.memory
+    steps = [step for trace, _ in shown.values() for step in trace.steps]
+    met = {delivery.skill for step in steps for delivery in (*step.delivered, *step.passed_over)}
+    used = {call.name for step in steps for call in step.calls}
+    passes = [trace for trace in evidence.siblings(first) if trace.passed] or evidence.passing
+    return {
+        "detectors": {
+            "sign": found.summary,
+            "guess": found.cause or found.component,
+            "in_failing": f"{found.episodes} of {len(evidence.failing)}",
+            "in_passing": f"{found.passing} of {len(evidence.passing)}",
+            "at": [
+                {"episode": label, "step": sign.step} for label, (_, sign) in zip(shown, cluster.members, strict=False)
+            ],
+        },
+        "instructions": first.instructions,
+        "tools": [
+            {
+                "name": t.name,
+                "writes": t.writes,
+                "about": t.description,
+                "arguments": list(t.parameters.get("properties") or ()),
+            }
+            for t in sorted(evidence.tools.values(), key=lambda tool: tool.name not in used)
+        ],
+        "memory": {
+            **{
+                name: getattr(memory, name).model_dump(mode="json")
+                for name in ("working_memory", "retrieval", "checkers")
+            },
+            "skills": [
+                s.model_dump(exclude={"sources", "extra"})
+                for s in sorted(memory.skills, key=lambda s: s.name not in met)
+            ],
+        },
+        "failing": {label: _episode(trace, kept) for label, (trace, kept) in shown.items()},
+        "passing": [_episode(trace, _near(trace, len(trace.steps) - 1, reach)) for trace in passes[: int(reach > 1)]],
+    }
+
+
+def _near(trace: Trace, step: int, reach: int) -> set[int]:
+    return {index for index in range(len(trace.steps)) if abs(index - step) <= reach or index == 0}
+
+
+def _episode(trace: Trace, kept: set[int]) -> dict[str, Any]:
+    steps = {str(index): _step(trace.steps[index]) for index in sorted(kept)}
+    return {
+        "score": trace.score,
+        "grader": trace.feedback,
+        "ending": trace.ending,
+        "length": len(trace.steps),
+        "steps": steps,
+    }
+
+
+def _step(step: Step) -> dict[str, Any]:
+    changed = step.after and (step.user or step.after != step.before)
+    parts = {
+        "user": step.user,
+        "memory_added": step.context,
+        "skills_delivered": [f"{d.skill} (rule {d.reason})" for d in step.delivered],
+        "skills_passed_over": [f"{d.skill}: {d.reason}" for d in step.passed_over],
+        "agent_said": step.text,
+        "agent_drafted": [str(call) for call in step.calls],
+        "outcome": step.action,
+        "checks": [f"{r.check}: {r.passed} {r.reason}".strip() for r in step.rulings if r.reason or not r.passed],
+        "results": [
+            {"ok": o.ok, "content": o.content}
+            | ({"bound_to_goal": o.goal} if step.before else {})
+            | ({"kept_open_by": kept} if (kept := [r.check for r in o.rulings if not r.passed]) else {})
+            for o in step.observations
+        ],
+        "goals_after": step.after and changed and [f"{g.id} [{g.status}] {g.text}" for g in step.after.goals],
+        "fields_after": step.after and changed and step.after.fields,
+    }
+    return {key: value for key, value in parts.items() if value}
+
+
+def _cut(value: Any, characters: int, entries: int) -> Any:
+    if isinstance(value, str):
+        return value if len(value) <= characters else f"{value[:characters]}…[{len(value) - characters} more]"
+    if isinstance(value, dict):
+        # The agent's instructions hold the rules that it broke, so they get more room than other texts.
+        return {k: _cut(v, characters * (6 if k == "instructions" else 1), entries) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        more = [f"[{len(value) - entries} more]"] if len(value) > entries else []
+        return [*(_cut(item, characters, entries) for item in value[:entries]), *more]
+    return value
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace").decode()
