@@ -1,0 +1,3 @@
+from nightschool.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,110 @@
+"""Commands that make a workspace."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nightschool.cli.command import Commands, count
+from nightschool.errors import BadInput
+
+if TYPE_CHECKING:
+    from nightschool.cli.terminal import Terminal
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_DEMO_MARK = "# Written by `nightschool demo`."
+
+
+def add(commands: Commands) -> None:
+    command = commands.new("demo", demo)
+    command.add_argument("folder", metavar="DIR", nargs="?", help="by default, nightschool-demo")
+    command.add_argument("--seed", type=int, default=1, help="of the generated tasks")
+    command.add_argument("--nights", type=count, default=1)
+    command.add_argument("--environment", default="order-desk", help="a bundled one")
+    command.add_argument("--model", default="local/smollm2-360m")
+    command.add_argument("--api-base", metavar="URL")
+    command = commands.new("init", init)
+    command.add_argument("folder", metavar="DIR", nargs="?")
+    command.add_argument("--skills", metavar="DIR", type=Path, help="start from this Agent Skills folder")
+
+
+def init(arguments: Namespace, terminal: Terminal) -> None:
+    """Make a workspace, with a config and a sample environment to edit."""
+    from nightschool.components.memory import Memory, read_skills
+    from nightschool.components.versions import Version
+    from nightschool.config import CONFIG_FILE
+    from nightschool.flows.history import active_version
+    from nightschool.workspace import Workspace
+
+    root, skills = Path(arguments.folder or arguments.workspace or ".").absolute(), arguments.skills
+    if (root / CONFIG_FILE).exists() and (not skills or Workspace.open(root).versions.active_id()):
+        raise BadInput(f"{root} is already a workspace. Name another folder, or change this one with `propose`.")
+    memory = read_skills(skills) if skills and skills.is_dir() else Memory()
+    if skills and not memory.skills:
+        raise BadInput(f"{skills} holds no skill. Name a folder of NAME/SKILL.md files.")
+    root.mkdir(parents=True, exist_ok=True)
+    for name in (CONFIG_FILE, "my_env.py"):
+        if not (root / name).exists():
+            (root / name).write_bytes((_TEMPLATES / name).read_bytes())
+    version = active_version(Workspace.open(root), Version.of(memory))
+    lines = [f"Made a workspace in {root}, with {len(memory.skills)} skills."]
+    if silent := sum(not skill.tools and not skill.errors for skill in memory.skills):
+        lines.append(f"{silent} of them name no tools or errors, and wait for a retrieval rule that passes the gate.")
+    lines.append(f"Set your model in {CONFIG_FILE}, put your tasks in my_env.py, and run `nightschool doctor`.")
+    terminal.result({"workspace": root, "version": version.id, "skills": len(memory.skills)}, lines)
+
+
+def demo(arguments: Namespace, terminal: Terminal) -> None:
+    """Watch a real local model get better: one night, then the sealed test before and after."""
+    root = Path(arguments.folder or arguments.workspace or "nightschool-demo").absolute()
+    terminal.say(f"Demo: {arguments.model} on {arguments.environment}, in {root}")
+    import asyncio
+
+    from nightschool.cli.views import arms_lines, night_json, night_lines
+    from nightschool.flows import launch
+    from nightschool.flows.evaluation import evaluate
+    from nightschool.workspace import Workspace
+
+    _write_demo_config(root, arguments)
+    workspace, nights = Workspace.open(root), []
+    for _ in range(arguments.nights):
+        night = launch.evolve(workspace, terminal)
+        nights.append(night_json(night.run, night.proposals))
+        terminal.say("\n".join(["", *night_lines(workspace, night.run, night.proposals)]))
+        if any(patch.status == "applied" for patch in night.proposals):
+            terminal.say("The demo approved its own patch. Every other workspace waits for a person.\n")
+    sealed = asyncio.run(evaluate(workspace, 1, terminal))
+    document = {"baseline": sealed.arms["none"].mean, "evolved": sealed.arms["active"].mean, "nights": nights}
+    terminal.result(document | {"workspace": root}, arms_lines(sealed))
+
+
+def _write_demo_config(root: Path, arguments: Namespace) -> None:
+    from nightschool.config import CONFIG_FILE
+    from nightschool.envs.loading import BUNDLED
+    from nightschool.files import read_text, write_atomically
+
+    if arguments.environment not in BUNDLED:
+        raise BadInput(f"--environment must be one of {', '.join(BUNDLED)}.")
+    path = root / CONFIG_FILE
+    if path.exists() and not read_text(path).startswith(_DEMO_MARK):
+        raise BadInput(f"{root} is a workspace of yours, and the demo approves its own patches. Name another folder.")
+    agent = {"model": arguments.model, "api_base": arguments.api_base, **BUNDLED[arguments.environment].agent}
+    lines = [
+        *(
+            _DEMO_MARK,
+            f'environment = "{arguments.environment}"',
+            "",
+            "[options]",
+            f"seed = {arguments.seed}",
+            "",
+        ),
+        *(
+            "[agent]",
+            *(f"{key} = {json.dumps(value)}" for key, value in agent.items() if value is not None),
+            "",
+        ),
+        *("[gate]", 'plan = "single"', "candidates = 1", "", "[approval]", "auto = true", ""),
+    ]
+    write_atomically(path, "\n".join(lines))

@@ -1,0 +1,91 @@
+"""All output. Results go to standard output, progress to standard error, and no text is ever markup."""
+
+import io
+import json
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from nightschool.printable import printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+T = TypeVar("T")
+
+PLAIN_PROGRESS_SECONDS = 10
+
+
+class Terminal:
+    def __init__(self, as_json: bool) -> None:
+        self.as_json, self._out = as_json, sys.stdout
+        self._interactive, self._answered = sys.stderr.isatty(), False
+        self._bars: Progress | None = None
+        self._tasks: dict[str, TaskID] = {}
+        self._reported = 0.0
+        if isinstance(self._out, io.TextIOWrapper):
+            self._out.reconfigure(errors="backslashreplace")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop_bars()
+
+    def result(self, document: dict[str, Any], lines: Iterable[str]) -> None:
+        """A command's one answer, in both of its forms."""
+        self._stop_bars()
+        text = json.dumps(document, indent=2, default=str) if self.as_json else printable("\n".join(lines))
+        print(text, file=self._out, flush=True)
+        self._answered = True
+
+    def fail(self, message: str, code: int) -> int:
+        self.say(f"Error: {message}")
+        if self.as_json and not self._answered:
+            self.result({"error": message}, ())
+        return code
+
+    async def stage(self, name: str, work: Callable[[], Awaitable[T]]) -> T:
+        return await work()
+
+    def say(self, text: str) -> None:
+        self._stop_bars()
+        print(printable(text), file=sys.stderr, flush=True)
+
+    def progress(self, label: str, done: int, total: int) -> None:
+        """A total of 0 is an unknown one."""
+        if self._interactive:
+            self._draw(label, done, total)
+        elif done == total or time.monotonic() - self._reported > PLAIN_PROGRESS_SECONDS:
+            self._reported = time.monotonic()
+            self.say(f"{label}: {done}" + (f"/{total}" if total else ""))
+
+    def _draw(self, label: str, done: int, total: int) -> None:
+        from rich import progress as rich
+        from rich.console import Console
+
+        if self._bars is None:
+            columns = (
+                rich.BarColumn(),
+                rich.MofNCompleteColumn(),
+                rich.TimeRemainingColumn(elapsed_when_finished=True),
+            )
+            text = rich.TextColumn("{task.description}", markup=False)
+            self._bars = rich.Progress(text, *columns, console=Console(file=sys.stderr), refresh_per_second=2)
+            self._bars.start()
+        if label not in self._tasks:
+            self._tasks[label] = self._bars.add_task(printable(label), completed=done)
+        self._bars.update(self._tasks[label], completed=done, total=total or None)
+
+    def _stop_bars(self) -> None:
+        if self._bars:
+            self._bars.stop()
+        self._bars, self._tasks = None, {}
+
+
+def table(rows: Sequence[Sequence[object]], indent: str = "") -> list[str]:
+    """Aligned columns, one line a row whatever the cells hold."""
+    cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

@@ -1,0 +1,73 @@
+"""Runs and patches, as text and as JSON."""
+
+from typing import Any
+
+from nightschool.cli.terminal import table
+from nightschool.records.history import Proposal, Run
+from nightschool.report.review import Review, points
+from nightschool.traces.trace import Usage
+from nightschool.workspace import Workspace
+
+
+def patch_json(proposal: Proposal) -> dict[str, Any]:
+    verdict = proposal.verdict
+    return {
+        "id": proposal.id,
+        "component": proposal.patch.component,
+        "status": proposal.status,
+        "author": proposal.author,
+        "verdict": verdict.outcome if verdict else "inconclusive",
+        "reason": verdict and verdict.reason,
+        "gain": verdict and verdict.gain,
+        "p_value": verdict and verdict.p_value,
+        "interval": verdict and verdict.interval,
+    }
+
+
+def night_json(run: Run, proposals: list[Proposal]) -> dict[str, Any]:
+    return {
+        "run": run.id,
+        "episodes": run.episodes,
+        "failures": run.failures,
+        "tokens": run.usage.tokens,
+        "usd": run.usage.usd,
+        "patches": list(map(patch_json, proposals)),
+        "notes": run.notes,
+    }
+
+
+def review_lines(review: Review) -> list[str]:
+    diff = [f"  {line}" for line in review.diff.split("\n")]
+    return [review.title, "", *diff, *table([*review.why(), *review.results()], "  "), ""]
+
+
+def night_lines(workspace: Workspace, run: Run, proposals: list[Proposal]) -> list[str]:
+    lines = [line for p in proposals for line in review_lines(Review.of(p, workspace.versions))]
+    lines.append(f"{run.id}: {run.episodes} episodes, {cost(run.usage)}, {run.seconds / 60:.1f} minutes.")
+    if not proposals:
+        lines.append("No new patch was proposed." + ("" if run.failures else " No failure was found to learn from."))
+    waiting = (p for p in proposals if p.status == "pending")
+    return lines + [
+        f"Patch {p.id} waits for you: `nightschool approve {p.id}` or `nightschool reject {p.id}`." for p in waiting
+    ]
+
+
+def arms_lines(run: Run) -> list[str]:
+    rows = [
+        (
+            name,
+            a.version,
+            f"{a.mean:.1%}",
+            points(a.gain),
+            " to ".join(map(points, a.interval)),
+            f"{a.tokens:.0f}",
+            len(a.worse),
+        )
+        for name, a in run.arms.items()
+    ]
+    header = ("memory", "version", "score", "gain", "95% interval", "tokens", "tasks made worse")
+    return [f"Sealed test, {run.arms['none'].tasks} tasks:", *table([header, *rows], "  ")]
+
+
+def cost(usage: Usage) -> str:
+    return f"{usage.tokens:,} tokens, " + ("price unknown" if usage.usd is None else f"${usage.usd:.2f}")

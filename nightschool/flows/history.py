@@ -1,0 +1,100 @@
+"""Which version is active, and the three things that a person can do about it."""
+
+import getpass
+
+from nightschool.components.versions import Version
+from nightschool.errors import BadInput
+from nightschool.records.history import AuditEntry, Proposal
+from nightschool.store.database import Store, transaction
+from nightschool.workspace import Workspace
+
+
+def current_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
+
+
+def active_version(workspace: Workspace, first: Version | None = None) -> Version:
+    """A new workspace starts from `first`, or from the bare agent."""
+    with transaction(workspace) as store:
+        if active := store.ledger.active_version():
+            return workspace.versions.load(active)
+        version = workspace.versions.save(first or workspace.versions.active())
+        store.ledger.append(AuditEntry(who=current_user(), action="init", subject=version.id, version=version.id))
+        return version
+
+
+def approve(workspace: Workspace, patch: str, fingerprint: str, who: str, why: str = "") -> tuple[Proposal, bool]:
+    """Applies a passed patch, and says whether this call did. Approving an applied patch changes nothing."""
+    with transaction(workspace) as store:
+        proposal = store.ledger.proposal(patch)
+        if proposal.status == "applied":
+            return proposal, False
+        if objection := objection_to(proposal, store.ledger.active_version(), fingerprint):
+            raise BadInput(f"Patch {proposal.id} cannot be approved: {objection}")
+        workspace.versions.load(proposal.version)  # Refuses a folder that was edited since the gate saw it.
+        _log(
+            store,
+            workspace,
+            AuditEntry(who=who, action="approve", subject=proposal.id, why=why, version=proposal.version),
+        )
+        store.ledger.save(proposal := proposal.but(status="applied"))
+    return proposal, True
+
+
+def objection_to(proposal: Proposal, active: str | None, fingerprint: str) -> str | None:
+    again = "The next `nightschool evolve` gates it again."
+    match proposal.status:
+        case "pending" if proposal.parent != active:
+            return f"it is stale, because its parent {proposal.parent} is no longer the active version. {again}"
+        case "pending" if proposal.fingerprint != fingerprint:
+            return f"it is stale, because the model, instructions, tools or held-out tasks have changed. {again}"
+        case "pending":
+            return None
+        case "gating":
+            return "its test is not finished. The next `nightschool evolve` resumes it."
+        case "runner-up":
+            return "another patch of its night gained more. It is gated again once that one is decided."
+        case "not admitted":
+            return f"it did not pass the gate. {proposal.verdict.reason if proposal.verdict else ''}"
+        case _:
+            return f"it was {proposal.status}. `nightschool status` lists the pending patches."
+
+
+def reject(workspace: Workspace, patch: str, who: str, why: str = "") -> tuple[Proposal, bool]:
+    """No night proposes a rejected patch again."""
+    with transaction(workspace) as store:
+        proposal = store.ledger.proposal(patch)
+        if proposal.status == "rejected":
+            return proposal, False
+        if proposal.status == "applied":
+            raise BadInput(f"Patch {proposal.id} is already applied. Undo it with `nightschool rollback`.")
+        _log(store, workspace, AuditEntry(who=who, action="reject", subject=proposal.id, why=why))
+        store.ledger.save(proposal := proposal.but(status="rejected"))
+    return proposal, True
+
+
+def rollback(workspace: Workspace, version: str | None, who: str, why: str = "") -> Version:
+    """To the active version's parent, or to any version that was once active, and so never past the gate."""
+    active_version(workspace)
+    with transaction(workspace) as store:
+        active = workspace.versions.load(store.ledger.active_version() or "")
+        if not (wanted := version or active.parent):
+            raise BadInput("The active version is the first one, so there is nothing to roll back to.")
+        matches = {e.version for e in store.ledger.audit() if e.version and e.version.startswith(wanted)}
+        if len(matches) != 1:
+            raise BadInput(f"{wanted!r} does not name one version that was once active. `nightschool log` lists them.")
+        target = workspace.versions.load(matches.pop())
+        if target.id != active.id:
+            _log(
+                store,
+                workspace,
+                AuditEntry(who=who, action="rollback", subject=active.id, why=why, version=target.id),
+            )
+    return target
+
+
+def _log(store: Store, workspace: Workspace, entry: AuditEntry) -> None:
+    store.ledger.append(entry.but(why=workspace.redactor.text(entry.why)))

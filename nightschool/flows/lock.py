@@ -1,0 +1,36 @@
+"""One run at a time in a workspace. The system releases the lock when its holder dies."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+
+from nightschool.errors import RunFailed
+from nightschool.files import write_atomically
+from nightschool.records.history import now
+from nightschool.workspace import Workspace
+
+
+class WorkspaceBusy(RunFailed):
+    """Another process is running a night, a proposal or an evaluation."""
+
+
+@contextmanager
+def exclusive(workspace: Workspace, what: str) -> Iterator[None]:
+    """One thread may nest these."""
+    workspace.data.mkdir(exist_ok=True)
+    lock, holder = FileLock(workspace.data / "run.lock", is_singleton=True), workspace.data / "run.holder"
+    try:
+        lock.acquire(timeout=0.5)
+    except Timeout:
+        who = holder.read_text("utf-8") if holder.exists() else "another process"
+        raise WorkspaceBusy(f"The workspace is held by {who}. Wait for it to end, or stop it.") from None
+    try:
+        if lock.lock_counter == 1:
+            since = f"{now():%Y-%m-%d %H:%M} UTC"
+            write_atomically(holder, f"`{what}` (pid {os.getpid()} on {socket.gethostname()}, since {since})")
+        yield
+    finally:
+        lock.release()

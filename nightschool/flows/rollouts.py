@@ -1,0 +1,128 @@
+"""Running episodes. Each has a fixed id, so one that is already stored is never paid for again."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+from nightschool.components.versions import Version
+from nightschool.contract import Task
+from nightschool.errors import RunFailed
+from nightschool.flows.observer import Observer
+from nightschool.flows.setting import Setting
+from nightschool.frozen import digest
+from nightschool.llm.budget import OutOfBudget
+from nightschool.llm.model import Model
+from nightschool.store.database import transaction
+from nightschool.store.intake import drain
+from nightschool.traces.trace import Trace
+from nightschool.workspace import Workspace
+
+ATTEMPTS = 3
+TOLERATED_LOST_TASKS = 5
+
+
+@dataclass(frozen=True)
+class Job:
+    task: Task
+    version: Version
+    series: str
+    """The run that began this series of trials."""
+    round: int = 1
+
+    @property
+    def id(self) -> str:
+        return digest([self.series, self.version.id, self.task.id, self.round], 16)
+
+    @property
+    def seed(self) -> int:
+        """The same in both arms of a pair."""
+        return int(digest([self.series, self.task.id, self.round], 7), 16)
+
+
+@dataclass
+class Rollouts:
+    workspace: Workspace
+    setting: Setting
+    model: Model
+    run: str
+    observer: Observer
+    exhausted: str = ""
+    """The limit that the budget reached, once it has."""
+    _given_up: set[str] = field(default_factory=set)
+    _last_errors: dict[str, str] = field(default_factory=dict)
+
+    async def scores(self, jobs: Sequence[Job], label: str) -> dict[str, float | None]:
+        """By job id. None is an episode lost at every attempt. One that the budget did not reach is left out."""
+        scores: dict[str, float | None] = dict.fromkeys(self._given_up & {job.id for job in jobs})
+        drain(self.workspace)
+        with transaction(self.workspace) as store:
+            scores |= store.episodes.scores([job.id for job in jobs])
+        try:
+            for _ in range(ATTEMPTS):
+                await self._run_all([job for job in jobs if job.id not in scores], scores, label, len(jobs))
+        finally:
+            drain(self.workspace)
+        if not self.exhausted:
+            lost = [job for job in jobs if job.id not in scores]
+            self._refuse_outage(lost, jobs)
+            self._given_up |= {job.id for job in lost}
+            scores |= {job.id: None for job in lost}
+        return scores
+
+    async def _run_all(self, jobs: list[Job], scores: dict[str, float | None], label: str, total: int) -> None:
+        queue = iter(jobs)
+
+        async def work() -> None:
+            for job in queue:
+                if self.exhausted:
+                    return
+                if (trace := await self._run(job)) and not trace.missing:
+                    scores[job.id] = trace.score
+                    self.observer.progress(label, len(scores), total)
+
+        if jobs and not self.exhausted:
+            self.observer.progress(label, len(scores), total)
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(min(self.model.concurrency, len(jobs))):
+                    workers.create_task(work())
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+
+    async def _run(self, job: Job) -> Trace | None:
+        try:
+            self.model.budget.start_episode()
+        except OutOfBudget as limit:
+            self.exhausted = str(limit)
+            return None
+        header = Trace(
+            id=job.id,
+            source="rollout",
+            task=job.task.id,
+            seed=job.seed,
+            run=self.run,
+            split=self.setting.splits[job.task.id],
+            model=self.model.config.model,
+            conversation=self.workspace.config.require_agent().conversation,
+        )
+        trace = await self.setting.runner.run(job.task, job.version, header, self.model)
+        if trace.missing:  # Kept for its cost and its error, under an id that leaves the job open.
+            trace = trace.but(id=f"{job.id}-lost-{uuid4().hex[:6]}")
+            self._last_errors[job.id] = trace.error
+        if trace.ending == "out_of_budget":
+            self.exhausted = trace.error
+        await asyncio.to_thread(self.workspace.spool.put, trace)
+        return trace
+
+    def _refuse_outage(self, lost: list[Job], jobs: Sequence[Job]) -> None:
+        """Scores that are mostly missing must not pass for "no improvement"."""
+        tasks, lost_tasks = {job.task.id for job in jobs}, {job.task.id for job in lost}
+        whole_split = bool(lost) and len(lost) == len(jobs) and jobs[0].round == 1
+        if whole_split or len(lost_tasks) > max(len(tasks) // 2, TOLERATED_LOST_TASKS):
+            cause = Counter(self._last_errors[job.id] for job in lost).most_common(1)[0][0]
+            raise RunFailed(
+                f"{len(lost)} of {len(jobs)} episodes could not be run in {ATTEMPTS} attempts: "
+                f"{self.workspace.redactor.text(cause)}\nCorrect that and run again. Finished episodes are kept."
+            )

@@ -1,0 +1,113 @@
+"""One run's life: the lock, the model, the budget, and the record that lets it resume."""
+
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from nightschool.components.versions import Version
+from nightschool.config import ModelConfig
+from nightschool.errors import BadInput, NightschoolError
+from nightschool.flows.history import active_version
+from nightschool.flows.lock import exclusive
+from nightschool.flows.observer import Observer
+from nightschool.flows.rollouts import Rollouts
+from nightschool.flows.setting import Setting
+from nightschool.harness.replay import Replayer
+from nightschool.llm.budget import Budget
+from nightschool.llm.model import Model, connect
+from nightschool.llm.provider import prices
+from nightschool.records.history import Run
+from nightschool.store.database import transaction
+from nightschool.store.intake import drain
+from nightschool.workspace import Workspace
+
+Kind = Literal["night", "propose", "evaluate"]
+
+
+@dataclass
+class Session:
+    workspace: Workspace
+    setting: Setting
+    parent: Version
+    run: Run
+    rollouts: Rollouts
+    observer: Observer
+    meta: Model | None
+
+    @property
+    def replayer(self) -> Replayer:
+        return Replayer(self.workspace.config.tools, self.workspace.config.memory.max_tokens)
+
+    def save(self, **changes: Any) -> None:
+        with transaction(self.workspace) as store:
+            episodes, usage = store.ledger.spent(self.run.id)
+            seconds = round(self.rollouts.model.budget.seconds, 1)
+            self.run = self.run.but(episodes=episodes, usage=usage, seconds=seconds, **changes)
+            store.ledger.save(self.run)
+
+    def note(self, *texts: str) -> None:
+        """Something that the user should hear, now and in the report."""
+        if fresh := [self.workspace.redactor.text(text) for text in texts if text not in self.run.notes]:
+            self.run = self.run.but(notes=(*self.run.notes, *fresh))
+            for text in fresh:
+                self.observer.say(text)
+
+
+@asynccontextmanager
+async def open_session(workspace: Workspace, kind: Kind, observer: Observer) -> AsyncIterator[Session]:
+    config = workspace.config
+    with exclusive(workspace, "evolve" if kind == "night" else kind), ExitStack() as models:
+        setting = Setting.load(workspace)
+        if kind != "evaluate":
+            setting.require_heldout()
+        require_prices(workspace)
+        model = models.enter_context(connect(config.require_agent(), workspace.root, observer.say))
+        wanted = config.meta if kind == "night" else None
+        meta = models.enter_context(connect(wanted, workspace.root, observer.say)) if wanted else None
+        parent = active_version(workspace)
+        run = _resume_or_start(workspace, setting, kind, parent, await setting.fingerprint(workspace), observer)
+        model.budget = Budget(config.budget, run.usage, run.episodes, run.seconds)
+        if meta:
+            meta.budget = model.budget
+        rollouts = Rollouts(workspace, setting, model, run.id, observer)
+        session = Session(workspace, setting, parent, run, rollouts, observer, meta)
+        try:
+            async with setting.runner.running(model):
+                yield session
+        except BaseException as error:
+            reason = str(error) if isinstance(error, NightschoolError) else repr(error)
+            session.save(status="failed", error=workspace.redactor.text(reason))
+            raise
+        session.save(status="done")
+
+
+def require_prices(workspace: Workspace) -> None:
+    config = workspace.config
+    tables: dict[str, ModelConfig | None] = {"agent": config.agent, "meta": config.meta}
+    for table, model in tables.items():
+        if config.budget.max_usd is not None and model and prices(model) is None:
+            raise BadInput(
+                f"budget.max_usd cannot be enforced, because the price of {model.model} is unknown. Set "
+                f"input_usd_per_million and output_usd_per_million in [{table}], or remove max_usd."
+            )
+
+
+def _resume_or_start(
+    workspace: Workspace, setting: Setting, kind: Kind, parent: Version, fingerprint: str, observer: Observer
+) -> Run:
+    drain(workspace)
+    with transaction(workspace) as store:
+        store.ledger.save_splits(setting.runner.tasks, setting.splits, workspace.redactor.text)
+        earlier = [run for run in store.ledger.runs() if run.kind == kind]
+        run = Run(id=f"{kind}-{len(earlier) + 1}", kind=kind, parent=parent.id, fingerprint=fingerprint)
+        if earlier and (last := earlier[-1]).status in ("running", "failed"):
+            episodes, usage = store.ledger.spent(last.id)
+            last = last.but(episodes=episodes, usage=usage)
+            if kind != "propose" and (last.parent, last.fingerprint) == (parent.id, fingerprint):
+                run = last.but(status="running", error="")
+                observer.say(f"Resuming {run.id}: {episodes} episodes are already done.")
+            else:
+                store.ledger.save(last.but(status="abandoned"))
+        store.ledger.save(run)
+    return run

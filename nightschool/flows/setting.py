@@ -1,0 +1,52 @@
+"""The tasks, their splits, and the fingerprint of everything that a verdict depends on."""
+
+from dataclasses import dataclass
+
+from nightschool.contract import Split, Task
+from nightschool.envs.runner import ReferenceRunner, Runner
+from nightschool.errors import BadInput
+from nightschool.frozen import digest
+from nightschool.gate.power import MIN_TASKS
+from nightschool.gate.splits import assign
+from nightschool.store.database import transaction
+from nightschool.workspace import Workspace
+
+_BEHAVIOUR = {"model", "temperature", "max_tokens", "tool_calls", "max_steps", "conversation"}
+
+
+@dataclass(frozen=True)
+class Setting:
+    runner: Runner
+    splits: dict[str, Split]
+
+    @classmethod
+    def load(cls, workspace: Workspace) -> "Setting":
+        """Stores nothing: an assignment becomes binding when a run uses it."""
+        runner = _runner(workspace)
+        with transaction(workspace) as store:
+            return cls(runner, assign(runner.tasks, *store.ledger.splits()))
+
+    def tasks(self, split: Split) -> list[Task]:
+        return sorted((task for task in self.runner.tasks if self.splits[task.id] == split), key=lambda t: t.id)
+
+    def require_heldout(self) -> None:
+        if (count := len(self.tasks("heldout"))) < MIN_TASKS:
+            raise BadInput(
+                f"The gate needs at least {MIN_TASKS} held-out tasks, and {count} of the {len(self.splits)} tasks "
+                'are held out. Add tasks (half go to that split), or give some split = "heldout".'
+            )
+
+    async def fingerprint(self, workspace: Workspace) -> str:
+        config, heldout = workspace.config, self.tasks("heldout")
+        return digest(
+            {
+                "agent": config.require_agent().model_dump(include=_BEHAVIOUR, exclude_defaults=True),
+                "cap": config.memory.max_tokens,
+                "world": await self.runner.describe(heldout or self.runner.tasks),
+                "heldout": [[task.id, task.prompt] for task in heldout],
+            }
+        )
+
+
+def _runner(workspace: Workspace) -> Runner:
+    return ReferenceRunner(workspace)

@@ -1,0 +1,1 @@
+"""What a person reads before approving: one patch in review, and the HTML report."""

@@ -1,0 +1,88 @@
+"""Everything about one patch, in the words that `show`, the report and the Prefect UI all use."""
+
+from dataclasses import dataclass
+
+from nightschool.components.versions import Versions
+from nightschool.records.history import Proposal
+from nightschool.records.verdict import Verdict
+
+LISTED_TASKS = 12
+
+Facts = list[tuple[str, str]]
+
+
+def points(fraction: float) -> str:
+    return f"{fraction * 100:+.1f}"
+
+
+@dataclass(frozen=True)
+class Review:
+    """Its texts come from models, tools and users. Whoever shows them must keep them text."""
+
+    proposal: Proposal
+    diff: str
+
+    @classmethod
+    def of(cls, proposal: Proposal, versions: Versions) -> "Review":
+        return cls(proposal, versions.load(proposal.parent).memory.diff(versions.load(proposal.version).memory))
+
+    @property
+    def title(self) -> str:
+        return f"Patch {self.proposal.id} to {self.proposal.patch.component}: {self.proposal.status}"
+
+    def why(self) -> Facts:
+        proposal, found = self.proposal, self.proposal.diagnosis
+        facts = [("Written by", f"{proposal.author}, in {proposal.run}"), ("Rationale", proposal.rationale)]
+        if found:
+            facts += [
+                (
+                    "Failures",
+                    f"{found.summary} ({found.episodes} failing and {found.passing} passing episodes)",
+                ),
+                ("Diagnosed by", found.author + (f": {found.reasoning}" if found.reasoning else "")),
+                *(("Evidence", f"{c.task or c.trace}, step {c.step}: {c.quote}") for c in found.citations),
+            ]
+        return [(label, text) for label, text in facts if text]
+
+    def results(self) -> Facts:
+        verdict, effects = self.proposal.verdict, self.proposal.effects
+        if verdict is None:
+            return [("Verdict", "none yet")]
+        facts = verdict_facts(verdict)
+        if verdict.rounds:
+            facts += [
+                ("Fired", f"in {effects.fired} of {effects.episodes} held-out episodes"),
+                (
+                    "Tokens",
+                    f"{effects.tokens_before:.0f} an episode before, {effects.tokens_after:.0f} after",
+                ),
+            ]
+        if self.proposal.patch.component in ("checkers", "skills") and effects.passing:
+            facts.append(("Would hold", f"a write in {effects.would_hold} of {effects.passing} passing episodes"))
+        return facts
+
+
+def verdict_facts(verdict: Verdict) -> Facts:
+    return [
+        ("Verdict", f"{verdict.outcome}. {verdict.reason}"),
+        *(_measured(verdict) if verdict.rounds else ()),
+        *(("Warning", warning) for warning in verdict.warnings),
+    ]
+
+
+def _measured(verdict: Verdict) -> Facts:
+    low, high = map(points, verdict.interval)
+    caveat = "optimistic after an early stop or after picking the best candidate"
+    return [
+        ("Score", f"{verdict.incumbent:.1%} before, {verdict.candidate:.1%} after, on {verdict.tasks} tasks"),
+        ("Gain", f"{points(verdict.gain)} points, 95% interval {low} to {high} ({caveat})"),
+        *((f"Round {x.round}", f"sum of differences {x.sum:+g}, p = {x.p:.2g}, z = {x.z:.2f}") for x in verdict.looks),
+        ("Fixed", _listed(verdict.fixed)),
+        ("Broken", _listed(verdict.broken)),
+        *([("Missing", f"{verdict.missing} pairs, each counted against the patch")] if verdict.missing else []),
+    ]
+
+
+def _listed(tasks: tuple[str, ...]) -> str:
+    more = ", …" if len(tasks) > LISTED_TASKS else ""
+    return f"{len(tasks)}: {', '.join(tasks[:LISTED_TASKS])}{more}" if tasks else "none"

@@ -1,0 +1,1 @@
+"""DuckDB: traces, runs, patches, verdicts and the audit log. The only package that imports it."""

@@ -1,0 +1,85 @@
+"""Short transactions under a lock file. DuckDB admits one process, so none is held across a model call."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+from filelock import FileLock, Timeout
+
+from nightschool.errors import RunFailed
+from nightschool.store.episodes import Episodes
+from nightschool.store.ledger import Ledger
+from nightschool.store.schema import migrate
+from nightschool.workspace import Workspace
+
+LOCK_SECONDS = 120
+POLL_SECONDS = 0.01
+
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "memory_limit": "512MB",
+    "threads": 2,
+}
+_TABLES = ("traces", "splits", "runs", "diagnoses", "patches", "verdicts", "meta_calls", "audit")
+
+
+@dataclass(frozen=True)
+class Store:
+    episodes: Episodes
+    ledger: Ledger
+    _connection: duckdb.DuckDBPyConnection
+
+    def write_parquet(self, folder: Path) -> list[Path]:
+        folder.mkdir(parents=True, exist_ok=True)
+        paths = [folder / f"{table}.parquet" for table in _TABLES]
+        for path in paths:
+            self._connection.execute(f"COPY (FROM {path.stem}) TO ? (FORMAT parquet)", [str(path)])
+        return paths
+
+
+@contextmanager
+def transaction(workspace: Workspace) -> Iterator[Store]:
+    """All of the block is committed, or none of it. Never nest two."""
+    path = workspace.data / "nightschool.duckdb"
+    workspace.data.mkdir(exist_ok=True)
+    try:
+        with (
+            FileLock(path.with_suffix(".lock")).acquire(LOCK_SECONDS, POLL_SECONDS),
+            _connect(path) as connection,
+        ):
+            connection.begin()
+            migrate(connection, str(path))
+            store = Store(Episodes(connection), Ledger(connection), connection)
+            _point_to_active(store, workspace)
+            yield store
+            connection.commit()
+            _point_to_active(store, workspace)
+    except Timeout:
+        raise RunFailed(f"{path} stayed locked for {LOCK_SECONDS} s. Stop the command that holds it.") from None
+    except duckdb.IOException as error:
+        raise RunFailed(f"Cannot use {path}: {error}\nClose any other program that has it open.") from None
+
+
+def let_others_in() -> None:
+    """Between the transactions of a long job, so that a waiting command gets the lock."""
+    time.sleep(POLL_SECONDS * 2)
+
+
+def _connect(path: Path) -> duckdb.DuckDBPyConnection:
+    if not path.exists():
+        # A kill while DuckDB writes a new file's header would leave one that never opens.
+        draft = path.with_suffix(".new")
+        draft.unlink(missing_ok=True)
+        duckdb.connect(draft, config=_SETTINGS).close()
+        draft.replace(path)
+    return duckdb.connect(path, config=_SETTINGS)
+
+
+def _point_to_active(store: Store, workspace: Workspace) -> None:
+    """The audit log decides which version is active. This also finishes an approval that was killed."""
+    active = store.ledger.active_version()
+    if active and active != workspace.versions.active_id():
+        workspace.versions.activate(active)

@@ -1,0 +1,181 @@
+"""Traces in the database. A trace's score is its column, because it can arrive after the body."""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import UTC
+from typing import Any, NamedTuple
+
+from duckdb import DuckDBPyConnection
+
+from nightschool.traces.trace import LateScore, Trace, parse_trace
+
+TEACHABLE = """coalesce(split, 'train') = 'train' AND task NOT IN (SELECT task FROM splits WHERE split <> 'train')"""
+
+
+class Row(NamedTuple):
+    id: str
+    source: str
+    task: str
+    seed: int | None
+    run: str | None
+    split: str | None
+    version: str | None
+    model: str
+    score: float | None
+    feedback: str
+    ending: str
+    missing: bool
+    started: Any
+    steps: int
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+    usd: float | None
+    opening: str
+    body: str
+
+    @classmethod
+    def of(cls, trace: Trace, body: str) -> "Row":
+        """`trace` must be as redacted as `body`, which is its JSON."""
+        used, started = trace.usage, trace.started.astimezone(UTC).replace(tzinfo=None)
+        seed = trace.seed if trace.seed is not None and abs(trace.seed) < 2**63 else None
+        return cls(
+            *(trace.id, trace.source, trace.task, seed, trace.run, trace.split, trace.version, trace.model),
+            *(trace.score, trace.feedback, trace.ending, trace.missing, started, len(trace.steps)),
+            *(used.calls, used.input_tokens, used.output_tokens, used.usd, trace.opening[:2000], body),
+        )
+
+
+class Totals(NamedTuple):
+    traces: int
+    failures: int
+    passes: int
+    unscored: int
+    infrastructure: int
+    environment: int
+
+
+class Episodes:
+    def __init__(self, connection: DuckDBPyConnection) -> None:
+        self._db = connection
+
+    def add(self, rows: Sequence[Row]) -> set[str]:
+        """The ids that were new. A duplicate changes nothing, except that it may bring a missing score."""
+        unique = {row.id: row for row in reversed(rows)}
+        known = dict(self._rows(f"SELECT id, score FROM traces WHERE id IN {_LIST}", json.dumps(list(unique))))
+        with self._db.appender("traces", columns=list(Row._fields)) as appender:
+            appender.append_rows([row for row in reversed(unique.values()) if row.id not in known])
+        late = [row for row in unique.values() if row.score is not None and known.get(row.id, 0) is None]
+        self.add_scores([LateScore(episode=r.id, score=r.score or 0, feedback=r.feedback) for r in late])
+        return unique.keys() - known.keys()
+
+    def add_scores(self, scores: Iterable[LateScore]) -> list[str]:
+        """Each waits until its episode is here. Gives the episodes that were scored now."""
+        with self._db.appender("late_scores", columns=list(LateScore.model_fields)) as appender:
+            appender.append_rows([tuple(score.model_dump().values()) for score in scores])
+        return self._settle_scores()
+
+    def waiting_scores(self) -> int:
+        return int(self._rows("SELECT count(*) FROM late_scores")[0][0])
+
+    def count_with(self, spooled: Sequence[str]) -> int:
+        """The stored traces, and those of the spool's files that are not stored yet."""
+        query = f"SELECT count(*) FROM traces WHERE sha256(id) NOT IN {_LIST}"
+        return len(spooled) + int(self._rows(query, json.dumps(spooled))[0][0])
+
+    def count_scored(self, ids: Sequence[str]) -> int:
+        return int(self._rows(f"SELECT count(score) FROM traces WHERE id IN {_LIST}", json.dumps(ids))[0][0])
+
+    def scores(self, ids: Sequence[str]) -> dict[str, float]:
+        query = f"SELECT id, score FROM traces WHERE id IN {_LIST} AND NOT missing AND score IS NOT NULL"
+        return dict(self._rows(query, json.dumps(list(ids))))
+
+    def traces(self, ids: Sequence[str]) -> list[Trace]:
+        """In the order of `ids`. Unknown ones are left out."""
+        found: dict[str, Trace] = {}
+        for start in range(0, len(ids), 2000):
+            rows = self._rows(
+                f"SELECT id, body, score, feedback FROM traces WHERE id IN {_LIST}",
+                json.dumps(list(ids[start : start + 2000])),
+            )
+            found |= {id: parse_trace(body).but(score=score, feedback=text) for id, body, score, text in rows}
+        return [found[id] for id in ids if id in found]
+
+    def teachable(self, version: str, limit: int, run: str | None = None) -> list[str]:
+        """The newest traces of a version, and imported ones, that belong to no held-out or test task.
+
+        Scored ones come first. With `run`, the rollouts of other runs are left out.
+        """
+        rows = self._rows(
+            f"""SELECT id FROM traces WHERE {TEACHABLE} AND NOT missing AND coalesce(version, $1) = $1
+                AND ($3::TEXT IS NULL OR coalesce(run, $3) = $3)
+                ORDER BY score IS NULL, run IS NULL, seq DESC LIMIT $2""",
+            *(version, limit, run),
+        )
+        return sorted(id for (id,) in rows)
+
+    def recorded(self, version: str, limit: int) -> list[str]:
+        """For replay: the newest episodes of a version outside the sealed test."""
+        query = """SELECT id FROM traces WHERE version = ? AND NOT missing AND split IS DISTINCT FROM 'test'
+                   ORDER BY seq DESC LIMIT ?"""
+        return [id for (id,) in self._rows(query, version, limit)]
+
+    def sealed_openings(self) -> list[str]:
+        return [text for (text,) in self._rows("SELECT DISTINCT opening FROM traces WHERE split <> 'train'")]
+
+    def newest_taught_version(self) -> str | None:
+        version: str | None = self._rows(f"SELECT arg_max(version, seq) FROM traces WHERE {TEACHABLE}")[0][0]
+        return version
+
+    def totals(self, version: str) -> Totals:
+        """Over every trace that `teachable` samples from, and the lost ones."""
+        query = f"""SELECT count(*), count(*) FILTER (NOT missing AND score < 1),
+                count(*) FILTER (NOT missing AND score = 1), count(*) FILTER (NOT missing AND score IS NULL),
+                count(*) FILTER (ending = 'infrastructure_error'), count(*) FILTER (ending = 'environment_error')
+                FROM traces WHERE {TEACHABLE} AND coalesce(version, $1) = $1"""
+        return Totals(*self._rows(query, version)[0])
+
+    def trials(self, version: str) -> list[tuple[int, int]]:
+        """For each named task among those traces, its scored episodes and its passes."""
+        query = f"""SELECT count(*), count(*) FILTER (score = 1) FROM traces WHERE {TEACHABLE} AND task <> ''
+                AND NOT missing AND score IS NOT NULL AND coalesce(version, $1) = $1 GROUP BY task"""
+        return self._rows(query, version)
+
+    def means(self) -> list[tuple[str, str, int, float]]:
+        """Version, split or `production`, episodes and mean score."""
+        return self._rows(
+            """SELECT version, coalesce(split, 'production'), count(*), avg(score) FROM traces
+               WHERE version IS NOT NULL AND NOT missing AND score IS NOT NULL GROUP BY ALL ORDER BY ALL"""
+        )
+
+    def lost(self) -> list[tuple[str, str, int]]:
+        """Run, ending and count of the episodes that something other than the agent ended."""
+        return self._rows("SELECT run, ending, count(*) FROM traces WHERE missing GROUP BY ALL ORDER BY ALL")
+
+    def _settle_scores(self) -> list[str]:
+        if not self.waiting_scores():
+            return []
+        # A rollout's score is the gate's evidence, and nothing may overwrite it.
+        self._db.execute(
+            """CREATE OR REPLACE TEMP TABLE matches AS
+            WITH open AS (SELECT id, task, seed FROM traces WHERE source <> 'rollout'),
+            named AS (
+                SELECT s.*, t.id FROM late_scores s JOIN open t ON t.id = s.episode
+                UNION SELECT s.*, t.id FROM late_scores s JOIN open t ON split_part(t.id, '~', 1) = s.episode)
+            FROM named UNION ALL
+            SELECT s.*, t.id FROM late_scores s JOIN open t ON t.task = coalesce(s.task, s.episode)
+            WHERE s.seq NOT IN (SELECT seq FROM named) AND (s.trial IS NULL OR s.trial = t.seed)
+              AND (s.episode IS NULL OR s.task IS NULL OR s.trial IS NOT NULL);
+            UPDATE traces SET score = m.score, feedback = m.feedback
+            FROM (SELECT id, arg_max(score, seq) AS score, arg_max(feedback, seq) AS feedback
+                  FROM matches GROUP BY id) m WHERE traces.id = m.id;
+            DELETE FROM late_scores WHERE seq IN (SELECT seq FROM matches)"""
+        )
+        return [id for (id,) in self._rows("SELECT DISTINCT id FROM matches")]
+
+    def _rows(self, query: str, *values: Any) -> list[Any]:
+        return self._db.execute(query, list(values)).fetchall()
+
+
+# One JSON parameter, because binding a Python list costs a conversion for each item.
+_LIST = """(SELECT unnest(from_json(?, '["VARCHAR"]')))"""

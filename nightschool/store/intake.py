@@ -1,0 +1,60 @@
+"""Moving the spool into the database, and setting bad records aside."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from nightschool.errors import BadInput
+from nightschool.store.database import let_others_in, transaction
+from nightschool.store.episodes import Row
+from nightschool.traces.records import Rejected
+from nightschool.traces.trace import LateScore, parse_trace, serialised
+from nightschool.workspace import Workspace
+
+BATCH = 500
+
+
+def drain(workspace: Workspace) -> None:
+    """A file is deleted only once its row is committed, and a row is added only once."""
+    waiting = workspace.spool.waiting()
+    for start in range(0, len(waiting), BATCH):
+        rows, scores, taken = [], [], []
+        for path in waiting[start : start + BATCH]:
+            try:
+                body = path.read_text(encoding="utf-8")
+                if path.suffix == ".score":
+                    scores.append(LateScore.model_validate_json(body))
+                else:
+                    rows.append(Row.of(parse_trace(body), body))
+                taken.append(path)
+            except FileNotFoundError:
+                continue  # Another process has drained it.
+            except (ValueError, BadInput) as error:
+                _quarantine(workspace, path, error)
+        with transaction(workspace) as store:
+            store.episodes.add(rows)
+            store.episodes.add_scores(scores)
+        for path in taken:
+            path.unlink(missing_ok=True)
+        let_others_in()
+
+
+def set_aside(workspace: Workspace, rejections: Iterable[Rejected]) -> Path:
+    path = workspace.data / "rejected.jsonl"
+    lines = [workspace.redactor.json(serialised(rejected)) for rejected in rejections]
+    if lines:
+        workspace.data.mkdir(exist_ok=True)
+        known = set(path.read_text(encoding="utf-8").split("\n")) if path.exists() else set()
+        with path.open("a", encoding="utf-8") as file:
+            file.writelines(f"{line}\n" for line in lines if line not in known)
+    return path
+
+
+def _quarantine(workspace: Workspace, path: Path, error: Exception) -> None:
+    """It may come from a newer release, so it is kept where `ingest` can read it after an upgrade."""
+    kept = workspace.data / "unreadable" / f"{path.stem}.json"
+    kept.parent.mkdir(exist_ok=True)
+    try:
+        path.replace(kept)
+    except FileNotFoundError:
+        return
+    set_aside(workspace, [Rejected(file=str(kept), line=None, reason=str(error)[:300])])

@@ -1,0 +1,100 @@
+"""Runs, patches, splits, the meta model's replies, and the append-only audit log."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from nightschool.contract import Split, Task
+from nightschool.errors import BadInput
+from nightschool.records.history import AuditEntry, Proposal, Run
+from nightschool.traces.trace import Usage, serialised
+
+
+class Ledger:
+    def __init__(self, connection: DuckDBPyConnection) -> None:
+        self._db = connection
+
+    def runs(self) -> list[Run]:
+        """Oldest first, as are all lists here."""
+        return [Run.model_validate_json(body) for (body,) in self._rows("SELECT body FROM runs ORDER BY seq")]
+
+    def last_run(self, kind: str) -> Run | None:
+        rows = self._rows("SELECT body FROM runs WHERE starts_with(id, ?) ORDER BY seq DESC LIMIT 1", kind)
+        return Run.model_validate_json(rows[0][0]) if rows else None
+
+    def proposals(self) -> list[Proposal]:
+        rows = self._rows("SELECT body FROM patches ORDER BY seq")
+        return [Proposal.model_validate_json(body) for (body,) in rows]
+
+    def proposal(self, prefix: str) -> Proposal:
+        rows = self._rows("SELECT body FROM patches WHERE starts_with(id, ?)", prefix) if prefix else []
+        if len(rows) != 1:
+            problem = "More than one patch starts with" if rows else "There is no patch"
+            raise BadInput(f"{problem} {prefix!r}. `nightschool status` and `nightschool log` list them.")
+        return Proposal.model_validate_json(rows[0][0])
+
+    def save(self, record: Run | Proposal) -> None:
+        table = "runs" if isinstance(record, Run) else "patches"
+        self._rows(
+            f"INSERT INTO {table} (id, body) VALUES (?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",
+            record.id,
+            serialised(record),
+        )
+
+    def audit(self) -> list[AuditEntry]:
+        return [AuditEntry.model_validate_json(body) for (body,) in self._rows("SELECT body FROM audit ORDER BY seq")]
+
+    def append(self, entry: AuditEntry) -> None:
+        self._rows("INSERT INTO audit (version, body) VALUES (?, ?)", entry.version, serialised(entry))
+
+    def active_version(self) -> str | None:
+        version: str | None = self._rows("SELECT arg_max(version, seq) FROM audit")[0][0]
+        return version
+
+    def splits(self) -> tuple[dict[str, Split], dict[str, Split]]:
+        """By task, and by group."""
+        rows = self._rows("SELECT task, task_group, split FROM splits")
+        return {task: split for task, _, split in rows}, {group: split for _, group, split in rows if group}
+
+    def save_splits(self, tasks: Sequence[Task], splits: Mapping[str, Split], redact: Callable[[str], str]) -> None:
+        with self._db.appender("splits", action="upsert") as rows:
+            rows.append_rows([(task.id, task.group, splits[task.id], redact(task.prompt)) for task in tasks])
+
+    def sealed(self) -> list[tuple[str, str]]:
+        """The id and prompt of every task that was ever held out or sealed."""
+        return self._rows("SELECT task, prompt FROM splits WHERE split <> 'train'")
+
+    def meta_reply(self, run: str, request: str) -> str | None:
+        rows = self._rows("SELECT reply FROM meta_calls WHERE run = ? AND request = ?", run, request)
+        return rows[0][0] if rows else None
+
+    def save_meta_reply(self, run: str, request: str, reply: str, usage: Usage) -> None:
+        values = (run, request, reply, usage.calls, usage.input_tokens, usage.output_tokens, usage.usd)
+        self._rows("INSERT OR REPLACE INTO meta_calls VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
+
+    def spent(self, run: str) -> tuple[int, Usage]:
+        """A run's episodes, and what they and its meta calls used."""
+        columns = "model_calls, input_tokens, output_tokens, usd"
+        ((episodes, calls, tokens_in, tokens_out, usd, unpriced),) = self._rows(
+            f"""SELECT sum(episode), sum(model_calls), sum(input_tokens), sum(output_tokens), sum(usd),
+                       bool_or(usd IS NULL)
+                FROM (SELECT (ending <> 'out_of_budget')::INT AS episode, {columns} FROM traces WHERE run = $1
+                      UNION ALL SELECT 0, {columns} FROM meta_calls WHERE run = $1)""",
+            run,
+        )
+        price = None if unpriced else usd or 0.0
+        return episodes or 0, Usage(
+            calls=calls or 0, input_tokens=tokens_in or 0, output_tokens=tokens_out or 0, usd=price
+        )
+
+    def collected(self) -> dict[str, str]:
+        """The files that nights have imported, each with its size and time."""
+        return dict(self._rows("SELECT path, stamp FROM collected"))
+
+    def mark_collected(self, stamps: Mapping[str, str]) -> None:
+        with self._db.appender("collected", action="upsert") as rows:
+            rows.append_rows(list(stamps.items()))
+
+    def _rows(self, query: str, *values: Any) -> list[Any]:
+        return self._db.execute(query, list(values)).fetchall()
