@@ -18,7 +18,10 @@ class Bundled(NamedTuple):
     """The `[agent]` settings that suit it."""
 
 
-BUNDLED = {"order-desk": Bundled("nightschool.envs.order_desk:OrderDesk", {"max_steps": 10})}
+BUNDLED = {
+    "order-desk": Bundled("nightschool.envs.order_desk:OrderDesk", {"max_steps": 10}),
+    "db-upkeep": Bundled("nightschool.envs.db_upkeep:DbUpkeep", {"max_steps": 8, "conversation": True}),
+}
 
 
 def load_function(reference: str, root: Path, key: str) -> Callable[..., Any]:

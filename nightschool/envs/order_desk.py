@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nightschool.contract import Score, Split, Task, Tool, ToolResult
+from nightschool.envs.generated import GeneratedTasks
 
 _ORDER = {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]}
 _RESULTS = {"refund": "refunded", "cancel": "cancelled", "ship": "shipped"}
@@ -16,17 +17,9 @@ PREPAID_SHARE = 0.15
 
 
 @dataclass(frozen=True)
-class OrderDesk:
-    seed: int = 0
-    train: int = 20
-    heldout: int = 40
-    test: int = 40
-
+class OrderDesk(GeneratedTasks):
     def tasks(self) -> Iterator[Task]:
-        sizes: dict[Split, int] = {"train": self.train, "heldout": self.heldout, "test": self.test}
-        for split, size in sizes.items():
-            for number in range(size):
-                yield _task(f"desk{self.seed}-{split}-{number}", split)
+        return (_task(name, split) for name, split in self.names("desk"))
 
     def start(self, task: Task, seed: int) -> "Desk":
         return Desk(task.data["orders"])

@@ -1,0 +1,21 @@
+"""The `[options]` of the bundled environments."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from nightschool.contract import Split
+
+
+@dataclass(frozen=True)
+class GeneratedTasks:
+    seed: int = 0
+    train: int = 20
+    heldout: int = 40
+    test: int = 40
+
+    def names(self, prefix: str) -> Iterator[tuple[str, Split]]:
+        """A task is drawn from its name alone, so a larger split keeps the tasks of a smaller one."""
+        sizes: dict[Split, int] = {"train": self.train, "heldout": self.heldout, "test": self.test}
+        for split, size in sizes.items():
+            for number in range(size):
+                yield f"{prefix}{self.seed}-{split}-{number}", split
