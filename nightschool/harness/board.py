@@ -29,7 +29,10 @@ def show(schema: WorkingMemory, state: State, conversation: bool, stumbled: bool
 
 
 def not_executed(calls: Sequence[Call]) -> str:
-    return f"Not executed: {', '.join(str(call)[:200] for call in calls)}."
+    """It does not quote the calls, because a small model then writes them again."""
+    return (
+        f"The {'calls that you drafted were' if calls[1:] else 'write that you drafted was'} not executed. Draft again."
+    )
 
 
 def not_finished(goal: Goal | None, schema: WorkingMemory, conversation: bool) -> str:
