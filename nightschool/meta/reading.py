@@ -29,7 +29,11 @@ class Move(NamedTuple):
 
     @property
     def quote(self) -> str:
-        return f"{str(self.call)[:200]} -> {self.seen.content[:200]}"
+        return f"{_shortened(str(self.call), 60)} -> {_shortened(self.seen.content, 130)}"
+
+
+def _shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
 def moves(trace: Trace) -> Iterator[Move]:
@@ -64,8 +68,8 @@ def asked_for(call: Call, step: Step, tools: Iterable[Tool]) -> bool:
 
 
 def advised(move: Move, trace: Trace) -> bool:
-    """Whether an earlier error on the same goal named this tool."""
-    return any(
+    """Whether memory, or an earlier error on the same goal, named this tool."""
+    return f"{move.call.name}(" in trace.steps[move.step].context or any(
         earlier.step < move.step
         and not earlier.seen.ok
         and earlier.seen.goal == move.seen.goal

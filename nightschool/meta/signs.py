@@ -40,7 +40,7 @@ class Kind(Enum):
     WRONG_TOOL = "A write ran with another tool than its goal asked for", "checkers"
     REPEATED_WRITE = "A write that had already succeeded ran again", "checkers"
     UNWANTED_WRITE = "A write ran that no open goal asked for", "checkers"
-    SKIPPED_READ = "A write ran without the {} that comes first in passing runs", "checkers"
+    SKIPPED_STEP = "A write ran without the {} that must come first", "checkers"
     UNCONFIRMED = "A write ran before the user confirmed it", "checkers"
 
     UNKNOWN_ERROR = "No skill covers the error: {}", "skills"

@@ -1,12 +1,13 @@
-"""What passing runs did that a failing one did not."""
+"""What a failing run left out, going by passing runs and by the grader's words."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 
+from nightschool.harness.goals import names_tool
 from nightschool.harness.kernel import signature
 from nightschool.meta.evidence import Evidence
-from nightschool.meta.reading import Move, final_goals, given, moves, shared_arguments
+from nightschool.meta.reading import Move, final_goals, given, moves, named_tools, shared_arguments
 from nightschool.meta.signs import Kind, Sign
 from nightschool.traces.trace import Trace
 
@@ -37,15 +38,29 @@ class Habits:
 def signs(trace: Trace, evidence: Evidence, habits: Habits) -> Iterator[Sign]:
     last, writes = max(len(trace.steps) - 1, 0), _writes(trace)
     for write in writes:
-        for what in habits.broken_by(write, trace):
-            kind, subject = (Kind.UNCONFIRMED, "") if what == _CONFIRMED else (Kind.SKIPPED_READ, what)
+        for what in dict.fromkeys([*habits.broken_by(write, trace), *_missed_by_grader(write, trace, evidence)]):
+            kind, subject = (Kind.UNCONFIRMED, "") if what == _CONFIRMED else (Kind.SKIPPED_STEP, what)
             yield Sign(kind, write.step, write.quote, subject, write.call.name)
     if not writes and any(tool.writes for tool in evidence.tools.values()):
-        yield Sign(Kind.NO_WRITE, last, trace.steps[last].text[:200] if trace.steps else "")
+        yield Sign(Kind.NO_WRITE, last, _last_words(trace))
     if trace.ending == "step_limit":
         yield Sign(Kind.STEP_LIMIT, last, f"{len(trace.steps)} steps")
     if trace.failed and (passes := [other for other in evidence.siblings(trace) if other.passed][:20]):
         yield from _against_passes(trace, passes, last)
+
+
+def _missed_by_grader(write: Move, trace: Trace, evidence: Evidence) -> Iterator[str]:
+    """With no passing run to learn from, the grader may still name a step that nobody asked for or took."""
+    if not trace.failed or not trace.feedback:
+        return
+    asked = " ".join(text for step in trace.steps for text in step.user)
+    called = {seen.call.name for index, seen in trace.observations() if index <= write.step}
+    for name in named_tools(trace.feedback, evidence.tools.values()):
+        same_thing = write.call.arguments.keys() & evidence.tools[name].parameters.get("properties", {})
+        if same_thing and name not in called and not names_tool(asked, name):
+            yield name
+    if trace.conversation and "confirm" in trace.feedback.lower() and _CONFIRMED not in _preceding(write, trace):
+        yield _CONFIRMED
 
 
 def _against_passes(trace: Trace, passes: list[Trace], last: int) -> Iterator[Sign]:
@@ -56,7 +71,7 @@ def _against_passes(trace: Trace, passes: list[Trace], last: int) -> Iterator[Si
         [{w.call.name for w in _writes(t)} for t in passes],
     )
     for tool in sorted(set.intersection(*theirs) - made.keys()):
-        yield Sign(Kind.MISSED_WRITE, last, trace.steps[last].text[:200] if trace.steps else "", tool, tool)
+        yield Sign(Kind.MISSED_WRITE, last, _last_words(trace), tool, tool)
     for tool in sorted(made.keys() - set.union(*theirs)):
         yield Sign(Kind.EXTRA_WRITE, made[tool].step, made[tool].quote, tool, tool)
 
@@ -73,14 +88,19 @@ def last_resort(trace: Trace) -> list[Sign]:
     return [Sign(Kind.UNEXPLAINED if trace.conversation else Kind.ALL_DONE, last, trace.feedback[:200])]
 
 
+def _last_words(trace: Trace) -> str:
+    said = (step.text or ", ".join(map(str, step.calls)) for step in reversed(trace.steps))
+    return next(filter(None, said), "")[:200]
+
+
 def _writes(trace: Trace) -> list[Move]:
     return [move for move in moves(trace) if move.seen.ok and move.call.writes]
 
 
 def _preceding(write: Move, trace: Trace) -> set[str]:
-    """The reads of the same thing before a write, and whether the user had just said yes."""
-    reads = (seen.call for index, seen in trace.observations() if index < write.step and not seen.call.writes)
-    found = {call.name for call in reads if shared_arguments(call, write.call)}
+    """The other tools used on the same thing before a write, and whether the user had just said yes."""
+    earlier = (seen.call for index, seen in trace.observations() if index < write.step and seen.ok)
+    found = {call.name for call in earlier if shared_arguments(call, write.call)} - {write.call.name}
     said = [text for step in trace.steps[: write.step + 1] for text in step.user]
     return found | {_CONFIRMED} if len(said) > 1 and re.search(CONFIRMATION, said[-1]) else found
 

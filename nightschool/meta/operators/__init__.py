@@ -18,4 +18,4 @@ def repairs(cluster: Cluster, clusters: list[Cluster], evidence: Evidence) -> It
         case "retrieval":
             yield from retrieval.repairs(cluster, evidence)
         case "checkers":
-            yield from checkers.repairs(cluster, evidence)
+            yield from checkers.repairs(cluster, clusters, evidence)

@@ -10,32 +10,38 @@ from nightschool.harness.goals import verb
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.detectors.contrasts import CONFIRMATION
 from nightschool.meta.evidence import Evidence
-from nightschool.meta.operators.naming import entry_name
+from nightschool.meta.operators.wording import entry_name, template
 from nightschool.meta.reading import hollow, moves, named_tools, shared_arguments
+from nightschool.meta.screen import MAX_OPERATIONS
 from nightschool.meta.signs import Kind
-
-MAX_CHECKS = 6
-
-
-def repairs(cluster: Cluster, evidence: Evidence) -> Iterator[tuple[CheckersPatch, str]]:
-    if cluster.kind in (Kind.BROKEN_CHECK, Kind.RECEIPT_REFUSED, Kind.WRITE_BLOCKED):
-        yield (
-            CheckersPatch(remove=(cluster.subject,)),
-            "Remove the check: it stands in the way of correct calls.",
-        )
-    elif checks := tuple(_checks(cluster, evidence))[:MAX_CHECKS]:
-        yield CheckersPatch(put=checks), _WHY[cluster.kind]
-
 
 _WHY = {
     Kind.WRONG_TOOL: "Hold a write whose goal asks for another tool, unless that goal has met an error.",
     Kind.WRONG_RECEIPT: "Close a goal only by the tool that it asks for.",
     Kind.HOLLOW_RECEIPT: "Keep a goal open when the result says that it was not done.",
     Kind.REPEATED_WRITE: "Hold a write that has already succeeded.",
+    Kind.OVERRAN: "Hold a write for a goal that is done.",
     Kind.UNWANTED_WRITE: "Hold a write that no open goal asks for.",
-    Kind.SKIPPED_READ: "Hold a write until the read that passing runs make first.",
+    Kind.SKIPPED_STEP: "Hold a write until the step that must come first.",
     Kind.UNCONFIRMED: "Hold a write until the user has confirmed it.",
 }
+
+
+def repairs(cluster: Cluster, clusters: list[Cluster], evidence: Evidence) -> Iterator[tuple[CheckersPatch, str]]:
+    if cluster.kind not in _WHY:
+        yield CheckersPatch(remove=(cluster.subject,)), "Remove the check: it stands in the way of correct calls."
+        return
+    # An episode with two faults is saved only if both are cured, so those that go together are patched together.
+    own = {trace.id for trace in cluster.traces}
+    companions = [
+        other
+        for other in clusters
+        if other is not cluster and other.kind in _WHY and len(own & {t.id for t in other.traces}) > len(own) / 2
+    ]
+    for group in ([cluster, *companions], [cluster])[: 1 + bool(companions)]:
+        checks = {check.name: check for member in group for check in _checks(member, evidence)}
+        why = " ".join(dict.fromkeys(_WHY[member.kind] for member in group))
+        yield CheckersPatch(put=tuple(checks.values())[:MAX_OPERATIONS]), why
 
 
 def _checks(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
@@ -45,41 +51,41 @@ def _checks(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
         case Kind.WRONG_TOOL:
             yield from (_use_the_named_tool(evidence.tools[name], writers) for name in _asked(cluster, writers))
         case Kind.WRONG_RECEIPT:
-            for name in tools:
-                require = _says("goal", name)
-                yield Check(
-                    name=entry_name(f"{name} closes only its own"),
-                    kind="completion",
-                    tools=(name,),
-                    require=require,
-                )
+            yield from map(_closes_only_its_own, tools)
         case Kind.HOLLOW_RECEIPT:
-            word = hollow(cluster.subject) or hollow(cluster.members[0][1].quote.partition(" -> ")[2])
-            require = f"!result.matches({json.dumps(rf'(?i){_EDGE}{word}{_EDGE}')})"
+            trace, sign = cluster.members[0]
+            word = next(filter(None, (hollow(seen.content) for seen in trace.steps[sign.step].observations)))
+            require = "!" + _matches("result", rf"\b{word}\b")
             names = tuple(tool.name for tool in writers)
             yield Check(name=entry_name(f"{word} is no receipt"), kind="completion", tools=names, require=require)
-        case Kind.REPEATED_WRITE:
-            require, message = '!repeated && status != "done"', "That is already done. Do not do it again."
-            yield Check(name="no-repeats", kind="pre_write", tools=tools, require=require, message=message)
+        case Kind.REPEATED_WRITE | Kind.OVERRAN:
+            require, message = '!repeated && status != "done"', "That request is done."
+            yield Check(name="nothing-twice", kind="pre_write", require=require, message=message)
         case Kind.UNWANTED_WRITE:
-            require, message = (
-                '!(status in ["", "withdrawn", "declined"])',
-                "The user has no open request for that.",
-            )
+            require, message = '!(status in ["", "withdrawn", "declined"])', "The user has no open request for that."
             yield Check(name="only-what-is-asked", kind="pre_write", tools=tools, require=require, message=message)
         case Kind.UNCONFIRMED:
             require = f"turns > 1 && user.matches({json.dumps(CONFIRMATION)})"
             message = "First ask the user to confirm this."
             yield Check(name="confirm-first", kind="pre_write", tools=tools, require=require, message=message)
-        case Kind.SKIPPED_READ:
-            yield from (_read_first(cluster.subject, name, evidence) for name in tools)
+        case Kind.SKIPPED_STEP:
+            first = evidence.tools[cluster.subject]
+            yield from (_comes_first(first, name, evidence) for name in tools)
+            if first.writes:
+                yield _closes_only_its_own(first.name)
 
 
-_EDGE = r"\b"
+def _matches(variable: str, pattern: str) -> str:
+    return f"{variable}.matches({json.dumps(f'(?i){pattern}', ensure_ascii=False)})"
 
 
-def _says(variable: str, tool: str) -> str:
-    return f"{variable}.matches({json.dumps(f'(?i){_EDGE}{min(verb(tool), default=tool)}', ensure_ascii=False)})"
+def _goal_names(tool: str) -> str:
+    return _matches("goal", min(verb(tool), default=tool))
+
+
+def _closes_only_its_own(tool: str) -> Check:
+    name = entry_name(f"{tool} closes only its own")
+    return Check(name=name, kind="completion", tools=(tool,), require=_goal_names(tool))
 
 
 def _asked(cluster: Cluster, writers: list[Tool]) -> list[str]:
@@ -88,40 +94,40 @@ def _asked(cluster: Cluster, writers: list[Tool]) -> list[str]:
     return sorted({name for goal in goals for name in named_tools(goal.text, writers)})
 
 
+def _parameters(tool: Tool) -> set[str]:
+    return set(tool.parameters.get("properties") or ())
+
+
 def _use_the_named_tool(wanted: Tool, writers: list[Tool]) -> Check:
     """It spares a goal that names both tools, and a detour after an error."""
     others = [tool for tool in writers if verb(tool.name) != verb(wanted.name)]
-    shared = [
-        key
-        for key in wanted.parameters.get("properties", {})
-        if all(key in t.parameters.get("properties", {}) for t in others)
-    ]
-    arguments = [f"{{{key}}}" if key in shared else key for key in wanted.parameters.get("properties", {})]
+    shared = _parameters(wanted).intersection(*map(_parameters, others))
     return Check(
         name=entry_name(f"use {wanted.name} when asked"),
         kind="pre_write",
         tools=tuple(tool.name for tool in others),
-        require=f'!{_says("goal", wanted.name)} || goal.contains(tool) || goal_error != ""',
-        message=f"Wrong tool. Call {wanted.name}({', '.join(arguments)}).",
+        require=f'!{_goal_names(wanted.name)} || goal.contains(tool) || goal_error != ""',
+        message=f"First call {template(wanted, {key: key for key in shared})}.",
     )
 
 
-def _read_first(read: str, write: str, evidence: Evidence) -> Check:
-    pairs = (
+def _comes_first(first: Tool, write: str, evidence: Evidence) -> Check:
+    seen = (
         pair
         for trace in evidence.passing
-        for first in moves(trace)
-        if first.call.name == read
-        for then in moves(trace)
-        if then.call.name == write
-        for pair in shared_arguments(first.call, then.call).items()
+        for earlier in moves(trace)
+        if earlier.call.name == first.name
+        for later in moves(trace)
+        if later.call.name == write
+        for pair in shared_arguments(earlier.call, later.call).items()
     )
-    own, theirs = next(pairs)
+    named_alike = min(_parameters(first) & _parameters(evidence.tools[write]), default="")
+    own, theirs = next(seen, (named_alike, named_alike))
     same = f"c.args[{json.dumps(own)}] == args[{json.dumps(theirs)}]"
     return Check(
-        name=entry_name(f"{read} before {write}"),
+        name=entry_name(f"{first.name} before {write}"),
         kind="pre_write",
         tools=(write,),
-        require=f"calls.exists(c, c.tool == {json.dumps(read)} && {same})",
-        message=f"First call {read}({{{theirs}}}).",
+        require=f"calls.exists(c, c.tool == {json.dumps(first.name)} && {same})",
+        message=f"First call {template(first, {own: theirs})}.",
     )

@@ -9,7 +9,7 @@ from nightschool.components.retrieval import Retrieval, Rule
 from nightschool.harness.retrieve import ALREADY_READ, OVER_BUDGET
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.evidence import Evidence
-from nightschool.meta.operators.naming import entry_name
+from nightschool.meta.operators.wording import entry_name
 from nightschool.meta.signs import Kind
 
 

@@ -8,7 +8,7 @@ from nightschool.components.patches import SkillsPatch
 from nightschool.components.skills import Skill
 from nightschool.meta.clusters import CITATIONS, Cluster
 from nightschool.meta.evidence import Evidence
-from nightschool.meta.operators.naming import entry_name
+from nightschool.meta.operators.wording import entry_name, template
 from nightschool.meta.reading import Move, error_shape, moves, named_tools, shared_arguments
 from nightschool.meta.signs import Kind
 
@@ -34,28 +34,23 @@ def repairs(cluster: Cluster, evidence: Evidence) -> Iterator[tuple[SkillsPatch,
 
 def _remedies(error: Move, evidence: Evidence) -> Iterator[tuple[str, str]]:
     """What worked in the traces, then what the error itself suggests."""
-    worked = Counter(_told(*case) for case in evidence.overcome.get(error_shape(error.seen.content), ()))
+    worked = Counter(_told(*case, evidence) for case in evidence.overcome.get(error_shape(error.seen.content), ()))
     for body, times in worked.most_common(2):
         yield body, f"This is what got past the error, {times} time{'s' * (times > 1)} in the traces."
     for tool in named_tools(error.seen.content, evidence.tools.values()):
-        parameters = evidence.tools[tool].parameters.get("properties") or {}
         if tool != error.call.name:
-            arguments = [f"{{{key}}}" if key in error.call.arguments else key for key in parameters]
-            yield f"First call {tool}({', '.join(arguments)}).", f"The error itself points to {tool}."
+            same = {key: key for key in error.call.arguments}
+            yield f"First call {template(evidence.tools[tool], same)}.", f"The error itself points to {tool}."
     if not worked:
         advice = "Do not repeat that call unchanged. Correct what the error names, or say why it cannot be done."
         yield advice, "No run got past this error, and the agent must at least not repeat it."
 
 
-def _told(error: Move, path: list[Move]) -> str:
+def _told(error: Move, path: list[Move], evidence: Evidence) -> str:
     """A recovery as an instruction, with the failed call's values turned back into their names."""
     *detour, retry = path
     changed = [key for key, value in retry.call.arguments.items() if error.call.arguments.get(key) != value]
-    steps = []
-    for move in detour:
-        same = shared_arguments(move.call, error.call)
-        arguments = [f"{{{same[key]}}}" if key in same else key for key in move.call.arguments]
-        steps.append(f"{move.call.name}({', '.join(arguments)})")
+    steps = [template(evidence.tools[m.call.name], shared_arguments(m.call, error.call)) for m in detour]
     first = f"First call {', then '.join(list(dict.fromkeys(steps))[:3])}." if steps else ""
     again = f"Call {retry.call.name} again with {' and '.join(changed)} corrected as the error says." if changed else ""
     return f"{first} {again}".strip() or "Make the same call again."

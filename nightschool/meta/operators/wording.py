@@ -1,0 +1,21 @@
+"""Names for entries, and calls written out for the agent."""
+
+import re
+from collections.abc import Mapping
+
+from nightschool.contract import Tool
+from nightschool.frozen import digest
+
+
+def entry_name(text: str) -> str:
+    words = re.findall(r"[a-z0-9]+", text.lower())
+    return "-".join(words[:7])[:64].strip("-") or f"entry-{digest(text, 6)}"
+
+
+def template(tool: Tool, known: Mapping[str, str]) -> str:
+    """A call for an agent to copy. `known` maps a parameter to the placeholder that fills it."""
+    written = []
+    for key, schema in (tool.parameters.get("properties") or {key: {} for key in known}).items():
+        quote = '"' if schema.get("type") == "string" else ""
+        written.append(f"{quote}{{{known[key]}}}{quote}" if key in known else key)
+    return f"{tool.name}({', '.join(written)})"
