@@ -1,0 +1,68 @@
+"""What a night will cost, from the gate's plan and a sample of episodes."""
+
+from collections.abc import Sequence
+
+from nightschool.config import BudgetConfig, Config
+from nightschool.frozen import Frozen
+from nightschool.gate import guard, power
+from nightschool.llm.model import LIKELY_OUTPUT_TOKENS
+from nightschool.llm.provider import prices
+from nightschool.meta.agent import MAX_CONSULTED
+from nightschool.meta.consult import TRIES
+from nightschool.traces.trace import Trace, Usage
+
+TYPICAL_ROUNDS = 3
+"""What the sequential plan spends on a useless patch in benchmarks/gate.py."""
+
+
+class Cost(Frozen):
+    episodes: int
+    tokens: int
+    usd: float | None
+    """None when a price is unknown."""
+    minutes: float
+
+
+class Estimate(Frozen):
+    typical: Cost
+    at_most: Cost
+    """With every round and every meta retry used, were there no budget."""
+
+    def over(self, budget: BudgetConfig) -> list[str]:
+        """The limits that would cut a typical night short."""
+        limits = {"episodes": budget.max_episodes, "usd": budget.max_usd, "minutes": budget.max_minutes}
+        return [f"budget.max_{k}" for k, limit in limits.items() if limit and (getattr(self.typical, k) or 0) > limit]
+
+
+def estimate(config: Config, train: int, heldout: int, sample: Sequence[Trace], seconds: float) -> Estimate:
+    """`seconds` is the time between episodes at full concurrency."""
+    used, candidates = sum((t.usage for t in sample), Usage()), config.gate.candidates
+    meta_tokens, meta_usd = _meta_call(config)
+
+    def cost(episodes: int, meta_calls: int) -> Cost:
+        share = episodes / len(sample)
+        return Cost(
+            episodes=episodes,
+            tokens=round(used.tokens * share) + meta_calls * meta_tokens,
+            usd=None if used.usd is None or meta_usd is None else round(used.usd * share + meta_calls * meta_usd, 4),
+            minutes=round(episodes * seconds / 60, 1),
+        )
+
+    rounds = power.max_rounds(config.gate.plan)
+    # Candidates share the incumbent's episodes, but one that need only be no worse may have another incumbent.
+    arms = candidates + 1
+    most_arms = arms + (candidates > 1 and heldout >= power.MIN_NON_INFERIORITY_TASKS)
+    guarding = 0 if config.gate.plan == "single" else candidates * 2 * guard.SUSPECTS * len(guard.ROUNDS)
+    return Estimate(
+        typical=cost(train + arms * heldout * min(rounds, TYPICAL_ROUNDS), MAX_CONSULTED + candidates),
+        at_most=cost(train + most_arms * heldout * rounds + guarding, 2 * MAX_CONSULTED * TRIES),
+    )
+
+
+def _meta_call(config: Config) -> tuple[int, float | None]:
+    """The tokens and dollars of a request that fills the meta model's context."""
+    if not config.meta:
+        return 0, 0.0
+    tokens_in, tokens_out = config.meta.context_tokens, config.meta.max_tokens or LIKELY_OUTPUT_TOKENS
+    price = prices(config.meta)
+    return tokens_in + tokens_out, price and price[0] * tokens_in + price[1] * tokens_out

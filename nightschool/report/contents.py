@@ -1,0 +1,125 @@
+"""What the report shows, read in one transaction. Every list in it is bounded."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nightschool.components.versions import Versions
+from nightschool.errors import BadInput
+from nightschool.records.diagnosis import Diagnosis
+from nightschool.records.history import AuditEntry, Proposal, Run
+from nightschool.report.failures import Failures
+from nightschool.report.review import Review
+from nightschool.report.viewer import TraceView
+from nightschool.store.database import Store, transaction
+from nightschool.workspace import Workspace
+
+FEATURED = 5
+"""The patches that are shown with their traces."""
+CITATIONS, PAIRS, CLUSTERS = 3, 2, 6
+NIGHTS, VERSIONS, HISTORY = 60, 30, 30
+
+
+class Pair(NamedTuple):
+    """Two held-out episodes of one task and seed, without the patch and with it."""
+
+    patch: str
+    change: str
+    before: TraceView
+    after: TraceView
+
+
+@dataclass(frozen=True)
+class Contents:
+    name: str
+    version: str
+    traces: int
+    pending: list[Proposal]
+    featured: list[Review]
+    """The pending patches, then the others of the last run that had any."""
+    patches: list[Review]
+    runs: list[Run]
+    decisions: list[AuditEntry]
+    older: int
+    """The runs, patches and decisions that those three leave out."""
+    nights: list[Run]
+    versions: list[str]
+    means: list[tuple[str, str, int, float]]
+    evaluation: Run | None
+    failures: Failures | None
+    cited: dict[str, TraceView]
+    pairs: list[Pair]
+
+
+def gather(workspace: Workspace, stored: Failures | None = None) -> Contents:
+    """`stored` stands in for a night's diagnosis until there has been one."""
+    with transaction(workspace) as store:
+        runs, proposals, audit = store.ledger.runs(), store.ledger.proposals(), store.ledger.audit()
+        version = store.ledger.active_version() or workspace.versions.active().id
+        last = next((run for run in reversed(runs) if diagnosed(run)), None)
+        failures = Failures.of(last, store.episodes.lost()) if last else stored
+        pending = sorted((p for p in reversed(proposals) if p.status == "pending"), key=lambda p: p.parent != version)
+        newest = next((run.candidates for run in reversed(runs) if run.candidates), ())
+        featured = [*pending, *(p for p in proposals if p.id in newest and p.status != "pending")][:FEATURED]
+        diagnoses = [p.diagnosis for p in featured if p.diagnosis]
+        cited = _cited(store, [*diagnoses, *(failures.diagnoses[:CLUSTERS] if failures else ())])
+        pairs = [pair for proposal in featured for pair in _pairs(store, proposal)]
+        means, traces = store.episodes.means(), store.episodes.count_with([])
+    return Contents(
+        name=workspace.root.resolve().name,
+        version=version,
+        traces=traces,
+        pending=pending,
+        featured=[_review(proposal, workspace.versions) for proposal in featured],
+        patches=[_review(proposal, workspace.versions) for proposal in proposals[::-1][:HISTORY]],
+        runs=runs[::-1][:HISTORY],
+        decisions=audit[::-1][:HISTORY],
+        older=sum(max(len(records) - HISTORY, 0) for records in (runs, proposals, audit)),
+        nights=[run for run in runs if run.kind == "night"][-NIGHTS:],
+        versions=_in_order([*(entry.version for entry in audit if entry.version), version]),
+        means=means,
+        evaluation=next((run for run in reversed(runs) if run.arms), None),
+        failures=failures,
+        cited=cited,
+        pairs=pairs,
+    )
+
+
+def diagnosed(run: Run) -> bool:
+    """A night that only resumed a test, or that stopped before its diagnosis, has counted no failures."""
+    return bool(run.diagnoses) or (run.evidence is not None and run.status == "done")
+
+
+def _in_order(activations: Sequence[str]) -> list[str]:
+    """The versions that were most recently active, each where it first became so."""
+    recent = list(dict.fromkeys(reversed(activations)))[:VERSIONS]
+    return sorted(recent, key=activations.index)
+
+
+def _review(proposal: Proposal, versions: Versions) -> Review:
+    try:
+        return Review.of(proposal, versions)
+    except BadInput as error:  # One damaged folder must not cost the reader the whole report.
+        return Review(proposal, f"The diff cannot be shown. {error}")
+
+
+def _cited(store: Store, diagnoses: Iterable[Diagnosis]) -> dict[str, TraceView]:
+    steps: dict[str, list[int]] = defaultdict(list)
+    for diagnosis in diagnoses:
+        for citation in diagnosis.citations[:CITATIONS]:
+            steps[citation.trace].append(citation.step)
+    traces = store.episodes.traces(store.episodes.unsealed(list(steps)))
+    return {trace.id: TraceView.of(trace, steps[trace.id]) for trace in traces}
+
+
+def _pairs(store: Store, proposal: Proposal) -> list[Pair]:
+    if not (verdict := proposal.verdict):
+        return []
+    pairs = []
+    for change, tasks, sign in (("Broken", verdict.broken, -1), ("Fixed", verdict.fixed, 1)):
+        for task in tasks[:PAIRS]:
+            if ids := store.episodes.moved_pair(task, proposal.incumbent, proposal.version, proposal.run, sign):
+                before, after = (TraceView.of(trace, within=proposal.id) for trace in store.episodes.traces(ids))
+                pairs.append(Pair(proposal.id, change, before, after))
+    return pairs

@@ -1,0 +1,140 @@
+"""A trace as the reader steps through it, cut to a bounded size with its cited steps kept."""
+
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nightschool.frozen import digest
+from nightschool.traces.trace import Ruling, State, Step, Trace
+
+STEPS, LINES = 30, 24
+TRACE_CHARACTERS = 50_000
+"""Shared among a trace's lines, each of which gets between these two."""
+SHORTEST, LONGEST = 120, 2000
+
+_ACTIONS = {
+    "called": "called a tool",
+    "held": "held by memory, not run",
+    "said": "spoke to the user",
+    "stopped": "stopped",
+    "stop_refused": "stop refused by memory",
+}
+
+
+class Line(NamedTuple):
+    label: str
+    text: str
+    tone: str = ""
+
+
+class StepView(NamedTuple):
+    number: int
+    action: str
+    tokens: int
+    cited: bool
+    skipped: int
+    """The steps left out just before this one."""
+    lines: list[Line]
+
+
+@dataclass(frozen=True)
+class TraceView:
+    anchor: str
+    name: str
+    outcome: str
+    passed: bool
+    facts: list[Line]
+    steps: list[StepView]
+
+    @classmethod
+    def of(cls, trace: Trace, cited: Collection[int] = (), within: str = "") -> "TraceView":
+        """`within` tells apart two showings of one trace."""
+        everything = range(len(trace.steps))
+        wanted = [*cited, *(number - 1 for number in cited), *everything[-STEPS // 3 :], *everything[:STEPS]]
+        kept = sorted([number for number in dict.fromkeys(wanted) if number in everything][:STEPS])
+        lines = {number: _capped(list(_lines(trace, number))) for number in kept}
+        room = min(max(TRACE_CHARACTERS // (sum(map(len, lines.values())) + 1), SHORTEST), LONGEST)
+        steps = [
+            StepView(
+                number,
+                _ACTIONS[trace.steps[number].action],
+                trace.steps[number].usage.tokens,
+                number in cited,
+                number - previous - 1,
+                [line._replace(text=clipped(line.text, room)) for line in lines[number]],
+            )
+            for previous, number in zip([-1, *kept], kept, strict=False)
+        ]
+        score = "unscored" if trace.score is None else f"score {trace.score:g}"
+        facts = [
+            Line("Episode", ", ".join(filter(None, (trace.id, trace.source, trace.model)))),
+            Line("Version", trace.version or ""),
+            Line("Instructions", trace.instructions),
+            Line("Grader", trace.feedback),
+            Line("Error", trace.error, "bad"),
+            Line("Memory fault", "\n".join(trace.faults), "bad"),
+        ]
+        return cls(
+            anchor=f"t{digest([trace.id, within])}",
+            name=clipped(trace.task or trace.id, SHORTEST),
+            outcome=score if trace.ending in ("stopped", "unknown") else f"{score}, {trace.ending.replace('_', ' ')}",
+            passed=trace.passed,
+            facts=[line._replace(text=clipped(line.text, 600)) for line in facts if line.text],
+            steps=steps,
+        )
+
+
+def clipped(text: str, most: int) -> str:
+    """The end of a tool's answer often says the most, so the middle goes."""
+    if len(text) <= most:
+        return text
+    return f"{text[: most - most // 3]} … [{len(text) - most:,} characters left out] … {text[-(most // 3) :]}"
+
+
+def _capped(lines: list[Line]) -> list[Line]:
+    return lines if len(lines) <= LINES else [*lines[:LINES], Line("…", f"{len(lines) - LINES} more lines", "quiet")]
+
+
+def _lines(trace: Trace, number: int) -> Iterator[Line]:
+    """In the order in which things happened. The state is shown only when it has changed."""
+    step = trace.steps[number]
+    yield from (Line("User", text) for text in step.user)
+    if step.before != (trace.steps[number - 1].after if number else None):
+        yield from _state("State", step.before)
+    yield from (Line("Delivered", f"{d.skill}, on {d.event}: {d.reason}", "memory") for d in step.delivered)
+    if step.passed_over:
+        yield Line("Passed over", "\n".join(f"{d.skill}, on {d.event}: {d.reason}" for d in step.passed_over), "quiet")
+    if step.context:
+        yield Line("Memory added", step.context, "memory")
+    if step.text:
+        yield Line("Agent", step.text)
+    yield from _calls(step)
+    if step.after != step.before:
+        yield from _state("State after", step.after)
+
+
+def _calls(step: Step) -> Iterator[Line]:
+    answered = [(seen.call.id, seen.call.name) for seen in step.observations]
+    label = "Held draft" if step.action == "held" else "Draft"
+    yield from (Line(label, str(call), "code") for call in step.calls if (call.id, call.name) not in answered)
+    yield from map(_ruling, step.rulings)
+    for seen in step.observations:
+        yield Line("Call", str(seen.call), "code")
+        yield Line("Result", seen.content, "code") if seen.ok else Line("Tool error", seen.content, "code bad")
+        if seen.rulings and seen.proposed:
+            yield Line("Proposed", f"goal {seen.goal} is {seen.proposed}", "quiet")
+        yield from map(_ruling, seen.rulings)
+
+
+def _ruling(ruling: Ruling) -> Line:
+    goal = "" if ruling.goal is None else f" for goal {ruling.goal}"
+    said = f"{ruling.check} {'passed' if ruling.passed else 'failed'}{goal}"
+    return Line("Ruling", said + (f": {ruling.reason}" if ruling.reason else ""), "quiet" if ruling.passed else "bad")
+
+
+def _state(label: str, state: State | None) -> Iterator[Line]:
+    if state and (state.goals or state.fields):
+        goals = (f"{goal.id}. [{goal.status}] {goal.text}" for goal in state.goals)
+        fields = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in state.fields.items())
+        yield Line(label, "\n".join([*goals, *fields]), "quiet")
