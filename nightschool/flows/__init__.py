@@ -1,1 +1,1 @@
-"""The night and its neighbours. Steps are plain functions; only `nightly` and `serve` import Prefect."""
+"""The night and its neighbours. Steps are plain functions: Prefect only wraps, schedules and shows them."""

@@ -1,36 +1,48 @@
-"""Starting a night as a Prefect flow. Prefect reads its settings once, so they are made before it is imported."""
+"""Starting a night as a Prefect flow, on whichever server there is."""
 
 import asyncio
 import os
+from contextlib import ExitStack
 
+from nightschool.flows import server
 from nightschool.flows.lock import exclusive
 from nightschool.flows.night import Outcome
 from nightschool.flows.observer import Observer
 from nightschool.flows.session import require_prices
 from nightschool.flows.setting import Setting
+from nightschool.flows.webhook import announced
 from nightschool.workspace import Workspace
 
 
 def evolve(workspace: Workspace, observer: Observer) -> Outcome:
-    with exclusive(workspace, "evolve"):
+    """Reports to the server in PREFECT_API_URL, or else to that of `serve`, or else to a temporary one."""
+    with announced(workspace, observer.say), exclusive(workspace, "evolve"), ExitStack() as servers:
         # Mistakes are reported before the wait for Prefect.
         Setting.load(workspace).require_heldout()
         require_prices(workspace)
+        server.configure_prefect(workspace)
+        if url := os.environ.get("PREFECT_API_URL"):
+            return asyncio.run(_night(server.Address.at(url), workspace, observer))
+        if address := server.served(workspace):
+            from nightschool.flows.prefect_runs import Unreachable
+
+            try:
+                return asyncio.run(_night(address, workspace, observer))
+            except Unreachable:
+                observer.say("The server of `nightschool serve` does not answer, or wants its password.")
         observer.say("Starting Prefect.")
-        configure_prefect(workspace)
-        from nightschool.flows.nightly import run_flow
-
-        return asyncio.run(run_flow(workspace, observer))
+        temporary = servers.enter_context(server.temporary_server(workspace.data / "prefect"))
+        return asyncio.run(_night(temporary.address, workspace, observer, temporary))
 
 
-def configure_prefect(workspace: Workspace) -> None:
-    defaults = {
-        "PREFECT_HOME": str(workspace.data / "prefect"),
-        "DO_NOT_TRACK": "1",
-        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-        "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
-        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "120",
-        "PREFECT_LOGGING_LEVEL": "CRITICAL",
-    }
-    for name, value in defaults.items():
-        os.environ.setdefault(name, value)
+async def _night(
+    address: server.Address, workspace: Workspace, observer: Observer, starting: server.Server | None = None
+) -> Outcome:
+    # These take seconds, which pass while the server starts.
+    from nightschool.flows.nightly import run_flow
+    from nightschool.flows.prefect_runs import connected
+
+    if starting:
+        starting.wait_until_ready()
+    async with connected(address) as client:
+        return await run_flow(client, workspace, observer)

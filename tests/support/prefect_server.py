@@ -1,5 +1,6 @@
 """One real Prefect server for the whole test run, since each takes many seconds to start."""
 
+import json
 import os
 import socket
 import subprocess
@@ -7,6 +8,8 @@ import sys
 import time
 import urllib.request
 from contextlib import contextmanager
+
+from nightschool.flows.server import full_server
 
 
 def free_port():
@@ -17,25 +20,42 @@ def free_port():
 
 @contextmanager
 def prefect_server(home):
-    """Gives the process environment in which a command reports to it."""
-    port = free_port()
-    url = f"http://127.0.0.1:{port}/api"
-    quiet = {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false", "PREFECT_HOME": str(home)}
-    line = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
-    with subprocess.Popen(line, env=os.environ | quiet, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
+    """The server that `serve` starts. Gives the process environment in which a command reports to it."""
+    with full_server(home, "127.0.0.1", 0) as server:
+        server.wait_until_ready()
+        yield os.environ | {"PREFECT_HOME": str(home), "PREFECT_API_URL": server.address.api}
+
+
+def api(url, path, body=None, headers=None):
+    """A POST if there is a body."""
+    data = None if body is None else json.dumps(body).encode()
+    request = urllib.request.Request(url + path, data, {"Content-Type": "application/json", **(headers or {})})
+    with urllib.request.urlopen(request, timeout=30) as response:
+        return json.loads(response.read() or "null")
+
+
+def runs(url, workspace, flow="nightschool"):
+    """A workspace's flow runs, oldest first. Its folder's name must be its own among the tests."""
+    found = api(url, "/flow_runs/filter", {"flows": {"name": {"any_": [flow]}}, "sort": "EXPECTED_START_TIME_ASC"})
+    return [run for run in found if any(tag.rpartition("-")[0] == workspace.root.name for tag in run["tags"])]
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.3)
+    return value
+
+
+@contextmanager
+def serving(workspace, env=None, port=0):
+    """A running `nightschool serve`, and what it printed."""
+    line = [sys.executable, "-m", "nightschool", "serve", "--json", "--port", str(port), "--workspace", workspace.root]
+    with subprocess.Popen(line, env=env, stdout=subprocess.PIPE, text=True) as process:
         try:
-            deadline = time.monotonic() + 180
-            while not _healthy(url):
-                assert child.poll() is None and time.monotonic() < deadline, "Prefect's server did not start"
-                time.sleep(0.2)
-            yield os.environ | quiet | {"PREFECT_API_URL": url}
+            document = json.loads("".join(iter(lambda: process.stdout.readline().strip("}\n"), "")) + "}")
+            assert "error" not in document, document
+            yield process, document
         finally:
-            child.terminate()
-
-
-def _healthy(url):
-    try:
-        with urllib.request.urlopen(f"{url}/health", timeout=5):
-            return True
-    except OSError:
-        return False
+            process.terminate()
