@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nightschool.components.words import masked, mentions, stems
 from nightschool.contract import Tool
@@ -47,6 +47,13 @@ def goals_before(step: Step) -> tuple[Goal, ...]:
 
 def final_goals(trace: Trace) -> tuple[Goal, ...]:
     return trace.steps[-1].after.goals if trace.steps and trace.steps[-1].after else ()
+
+
+def parameters_of(tool: Tool) -> dict[str, dict[str, Any]]:
+    """Each parameter's schema. An imported tool's can be of any shape."""
+    properties = tool.parameters.get("properties")
+    items = properties.items() if isinstance(properties, dict) else ()
+    return {key: schema if isinstance(schema, dict) else {} for key, schema in items}
 
 
 def named_tools(text: str, tools: Iterable[Tool]) -> list[str]:

@@ -10,6 +10,7 @@ from nightschool.components.entry import tokens
 from nightschool.errors import BadInput
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.evidence import Evidence
+from nightschool.meta.reading import parameters_of
 from nightschool.meta.screen import MAX_OPERATIONS, MAX_SKILL_TOKENS
 from nightschool.traces.chat import Message
 from nightschool.traces.trace import Step, Trace
@@ -76,12 +77,13 @@ def _document(
             ],
         },
         "instructions": first.instructions,
+        "user_answers": first.conversation,
         "tools": [
             {
                 "name": t.name,
                 "writes": t.writes,
                 "about": t.description,
-                "arguments": list(t.parameters.get("properties") or ()),
+                "arguments": {key: schema.get("type") for key, schema in parameters_of(t).items()},
             }
             for t in sorted(evidence.tools.values(), key=lambda tool: tool.name not in used)
         ],

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from nightschool.harness.goals import names_tool
 from nightschool.harness.kernel import signature
 from nightschool.meta.evidence import Evidence
-from nightschool.meta.reading import Move, final_goals, given, moves, named_tools, shared_arguments
+from nightschool.meta.reading import Move, final_goals, given, moves, named_tools, parameters_of, shared_arguments
 from nightschool.meta.signs import Kind, Sign
 from nightschool.traces.trace import Trace
 
@@ -56,7 +56,7 @@ def _missed_by_grader(write: Move, trace: Trace, evidence: Evidence) -> Iterator
     asked = " ".join(text for step in trace.steps for text in step.user)
     called = {seen.call.name for index, seen in trace.observations() if index <= write.step}
     for name in named_tools(trace.feedback, evidence.tools.values()):
-        same_thing = write.call.arguments.keys() & evidence.tools[name].parameters.get("properties", {})
+        same_thing = write.call.arguments.keys() & parameters_of(evidence.tools[name])
         if same_thing and name not in called and not names_tool(asked, name):
             yield name
     if trace.conversation and "confirm" in trace.feedback.lower() and _CONFIRMED not in _preceding(write, trace):

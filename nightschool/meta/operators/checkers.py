@@ -11,7 +11,7 @@ from nightschool.meta.clusters import Cluster
 from nightschool.meta.detectors.contrasts import CONFIRMATION
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.operators.wording import entry_name, template
-from nightschool.meta.reading import hollow, moves, named_tools, shared_arguments
+from nightschool.meta.reading import hollow, moves, named_tools, parameters_of, shared_arguments
 from nightschool.meta.screen import MAX_OPERATIONS
 from nightschool.meta.signs import Kind
 
@@ -95,7 +95,7 @@ def _asked(cluster: Cluster, writers: list[Tool]) -> list[str]:
 
 
 def _parameters(tool: Tool) -> set[str]:
-    return set(tool.parameters.get("properties") or ())
+    return set(parameters_of(tool))
 
 
 def _use_the_named_tool(wanted: Tool, writers: list[Tool]) -> Check:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from nightschool.contract import Tool
 from nightschool.frozen import digest
+from nightschool.meta.reading import parameters_of
 
 
 def entry_name(text: str) -> str:
@@ -15,7 +16,7 @@ def entry_name(text: str) -> str:
 def template(tool: Tool, known: Mapping[str, str]) -> str:
     """A call for an agent to copy. `known` maps a parameter to the placeholder that fills it."""
     written = []
-    for key, schema in (tool.parameters.get("properties") or {key: {} for key in known}).items():
+    for key, schema in (parameters_of(tool) or {key: {} for key in known}).items():
         quote = '"' if schema.get("type") == "string" else ""
         written.append(f"{quote}{{{known[key]}}}{quote}" if key in known else key)
     return f"{tool.name}({', '.join(written)})"
