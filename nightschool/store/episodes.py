@@ -152,6 +152,28 @@ class Episodes:
         """Run, ending and count of the episodes that something other than the agent ended."""
         return self._rows("SELECT run, ending, count(*) FROM traces WHERE missing GROUP BY ALL ORDER BY ALL")
 
+    def unsealed(self, ids: Sequence[str]) -> list[str]:
+        """Those of `ids` that are stored, and belong to no task of the sealed test."""
+        query = f"""SELECT id FROM traces WHERE id IN {_LIST} AND split IS DISTINCT FROM 'test'
+                    AND task NOT IN (SELECT task FROM splits WHERE split = 'test')"""
+        found = {id for (id,) in self._rows(query, json.dumps(list(ids)))}
+        return [id for id in ids if id in found]
+
+    def moved_pair(self, task: str, before: str, after: str, run: str, sign: int) -> list[str]:
+        """Two versions' episodes of a held-out task that share a seed, and whose score moved most as `sign` says.
+
+        Those of `run` are preferred, because a later one may have tested the same versions on another model.
+        """
+        rows = self._rows(
+            """WITH own AS (SELECT id, seq, run, seed, version, score FROM traces
+                            WHERE task = $1 AND split = 'heldout' AND source = 'rollout' AND NOT missing)
+               SELECT a.id, b.id FROM own a JOIN own b USING (seed)
+               WHERE a.version = $2 AND b.version = $3 AND $5 * (b.score - a.score) > 0
+               ORDER BY b.run = $4 DESC, abs(b.score - a.score) DESC, b.seq LIMIT 1""",
+            *(task, before, after, run, sign),
+        )
+        return list(rows[0]) if rows else []
+
     def _settle_scores(self) -> list[str]:
         if not self.waiting_scores():
             return []
