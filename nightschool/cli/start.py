@@ -62,6 +62,7 @@ def demo(arguments: Namespace, terminal: Terminal) -> None:
     terminal.say(f"Demo: {arguments.model} on {arguments.environment}, in {root}")
     import asyncio
 
+    from nightschool.cli.report import write_report
     from nightschool.cli.views import arms_lines, night_json, night_lines
     from nightschool.flows import launch
     from nightschool.flows.evaluation import evaluate
@@ -77,7 +78,9 @@ def demo(arguments: Namespace, terminal: Terminal) -> None:
             terminal.say("The demo approved its own patch. Every other workspace waits for a person.\n")
     sealed = asyncio.run(evaluate(workspace, 1, terminal))
     document = {"baseline": sealed.arms["none"].mean, "evolved": sealed.arms["active"].mean, "nights": nights}
-    terminal.result(document | {"workspace": root}, arms_lines(sealed))
+    report = write_report(workspace)
+    lines = [*arms_lines(sealed), f"The report is in {report}"]
+    terminal.result(document | {"workspace": root, "report": report}, lines)
 
 
 def _write_demo_config(root: Path, arguments: Namespace) -> None:
