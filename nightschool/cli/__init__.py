@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from nightschool.cli import doctor, nights, report, review, serve, start, traces
+from nightschool.cli import doctor, nights, proxy, report, review, serve, start, traces
 from nightschool.cli.command import Commands
 from nightschool.errors import NightschoolError
 
@@ -14,7 +14,7 @@ from nightschool.errors import NightschoolError
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="nightschool", description="Evolve a frozen LLM agent's memory.")
     commands = Commands(top)
-    for group in (start, doctor, nights, serve, review, report, traces):
+    for group in (start, doctor, nights, serve, proxy, review, report, traces):
         group.add(commands)
     return top
 

@@ -1,0 +1,144 @@
+"""A task file, and the user's own command, which runs one task and prints its score."""
+
+import asyncio
+import hashlib
+import json
+import os
+import shutil
+import signal
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+from nightschool.config import CONFIG_FILE
+from nightschool.contract import Score, Split, Task
+from nightschool.errors import BadInput
+from nightschool.traces.records import BadRecord, Rejected, embedded
+from nightschool.traces.scores import parse_name, parse_score
+from nightschool.traces.tables import read_table
+from nightschool.workspace import Workspace
+
+MAX_LAST_LINE = 64_000
+"""Bytes."""
+
+_COLUMNS = {
+    "id": ("task_id",),
+    "prompt": ("instruction", "question", "input"),
+    "group": (),
+    "split": (),
+    "data": (),
+}
+_SPLITS: dict[str, Split] = {"train": "train", "heldout": "heldout", "test": "test"}
+
+
+class CommandFailed(Exception):
+    """The command crashed, hung, or printed no score."""
+
+
+def read_tasks(path: Path) -> list[Task]:
+    """A bad row is refused, since dropping it would quietly change what the gate measures."""
+    tasks = []
+    for row in read_table(path, _COLUMNS, required=("id", "prompt")):
+        if isinstance(row, Rejected):
+            raise BadInput(str(row))
+        try:
+            tasks.append(_task(dict(row.cells)))
+        except BadRecord as error:
+            raise BadInput(f"{path}, line {row.line}: {error}") from None
+    return tasks
+
+
+def _task(cells: dict[str, Any]) -> Task:
+    name, group = parse_name(cells.pop("id")), parse_name(cells.pop("group", None))
+    prompt, split, data = cells.pop("prompt"), str(cells.pop("split", "")), embedded(cells.pop("data", {}))
+    letters = "".join(filter(str.isalnum, split.casefold()))
+    if not name or not name.isprintable() or len(name) > 1000:
+        raise BadRecord(f"The id {name[:40]!r} must be one line of up to 1,000 printable characters.")
+    if not isinstance(prompt, str):
+        raise BadRecord("The prompt must be text. Put anything else under `data`.")
+    if letters and letters not in _SPLITS:
+        raise BadRecord(f"The split {split[:40]!r} is not train, heldout or test. Correct it, or leave it empty.")
+    if not isinstance(data, dict):
+        raise BadRecord("`data` must be a JSON object. Correct it, or give that column another name.")
+    return Task(name, prompt, group or None, _SPLITS.get(letters), cells | data)
+
+
+class Command:
+    def __init__(self, workspace: Workspace) -> None:
+        if (config := workspace.config.command) is None:
+            raise BadInput(f'{CONFIG_FILE}: add [command] with run = ["program", "argument"] and tasks = "FILE".')
+        if not config.sandboxed:
+            raise BadInput(
+                f"{CONFIG_FILE}: a night repeats your agent's writes hundreds of times. Make sure that they reach "
+                "nothing real, then set sandboxed = true in [command]."
+            )
+        self._config, self._root = config, workspace.root
+        program = config.run[0]
+        if shutil.which(self._root / program if os.sep in program else program) is None:
+            raise BadInput(
+                f"{CONFIG_FILE}: command.run: there is no executable {program!r}. No shell is involved, so list the "
+                'program and each argument apart, as in ["python", "agent.py"].'
+            )
+        self.tasks = read_tasks(self._root / config.tasks)
+
+    def describe(self) -> Any:
+        """The command line, and the workspace's files that it names. What those import is out of sight."""
+        named = (self._root / part for part in self._config.run if not Path(part).is_absolute())
+        files = filter(os.path.isfile, named)
+        return [self._config.run, [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]]
+
+    async def run(self, task: Task, seed: int, url: str) -> Score:
+        # Files and not pipes, which a process left behind by the command would hold open.
+        with TemporaryFile() as given, TemporaryFile() as out, TemporaryFile() as err:
+            given.write(json.dumps({"id": task.id, "prompt": task.prompt, "data": task.data, "seed": seed}).encode())
+            given.write(b"\n")
+            given.seek(0)
+            code = await self._wait(_environment(task, seed, url), given, out, err)
+            if code:
+                cause = " ".join(_tail(err, 400).split())
+                raise CommandFailed(f"the command exited with code {code}" + (f": {cause}" if cause else ""))
+            return _score(_tail(out, MAX_LAST_LINE).rstrip().rpartition("\n")[2].lstrip("\ufeff"))
+
+    async def _wait(self, environment: dict[str, str], given: IO[bytes], out: IO[bytes], err: IO[bytes]) -> int:
+        options: dict[str, Any] = {"cwd": self._root, "env": environment, "stdin": given, "stdout": out, "stderr": err}
+        try:
+            process = await asyncio.create_subprocess_exec(*self._config.run, start_new_session=True, **options)
+        except (OSError, ValueError) as error:
+            raise CommandFailed(f"the command cannot start: {error}") from None
+        try:
+            async with asyncio.timeout(self._config.timeout):
+                return await process.wait()
+        except TimeoutError:
+            raise CommandFailed(f"the command took over command.timeout ({self._config.timeout:g} s)") from None
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+
+
+def _environment(task: Task, seed: int, url: str) -> dict[str, str]:
+    unproxied = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
+    return {
+        "OPENAI_API_KEY": "none",  # Clients insist on one.
+        **os.environ,
+        **dict.fromkeys(("NIGHTSCHOOL_URL", "OPENAI_BASE_URL"), url),
+        **dict.fromkeys(("no_proxy", "NO_PROXY"), unproxied),
+        "NIGHTSCHOOL_TASK": task.id,
+        "NIGHTSCHOOL_SEED": str(seed),
+    }
+
+
+def _tail(file: IO[bytes], size: int) -> str:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+    return file.read(size).decode(errors="replace")
+
+
+def _score(line: str) -> Score:
+    try:
+        graded = embedded(line)
+        if isinstance(graded, dict) and "score" in graded:
+            return Score(parse_score(graded["score"]), str(graded.get("feedback") or ""))
+        return Score(parse_score(line))
+    except BadRecord as error:
+        raise CommandFailed(f'the last line of output must be a score, or {{"score": …}}. {error}') from None

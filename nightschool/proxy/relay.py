@@ -1,0 +1,129 @@
+"""One episode between a client and the upstream. Whatever goes wrong in memory, the request goes through."""
+
+import asyncio
+import time
+import uuid
+from dataclasses import replace
+
+from nightschool.components.versions import Version
+from nightschool.config import Config
+from nightschool.contract import Score, Tool
+from nightschool.harness.episode import Episode
+from nightschool.proxy.upstream import Client, Upstream
+from nightschool.proxy.wire import Answer, Body, Refused, answer_with
+from nightschool.traces.chat import Message
+from nightschool.traces.trace import Ending, Trace, Usage
+
+
+class Relay:
+    def __init__(
+        self, version: Version, header: Trace, config: Config, upstream: Upstream, max_steps: int | None = None
+    ) -> None:
+        self.id, self.version = header.id, version
+        self._header, self._config, self._upstream, self._max_steps = header, config, upstream, max_steps
+        self.turn = asyncio.Lock()
+        """An episode is one conversation, so its requests take turns."""
+        self.requests, self.out_of_steps = 0, False
+        self.failure = ""
+        """Why the latest request got no reply."""
+        self._steps, self._has_tools, self._aside = 0, False, Usage()
+        self._episode = self._open(())
+
+    async def exchange(self, body: Body, client: Client) -> Answer:
+        async with self.turn:
+            self.requests += 1
+            self.failure = "the client left before the upstream answered"
+            try:
+                answer = await self._answer(body, client)
+            except Refused as refusal:
+                self.failure = str(refusal)
+                raise
+            said = answer.content[-300:].decode(errors="replace")
+            self.failure = f"the upstream gave no reply ({answer.status}): {said}" if answer.message is None else ""
+            return answer
+
+    def fault(self, error: Exception) -> None:
+        self._episode.fault(error)
+
+    def end(self, ending: Ending, score: float | Score | None = None, error: str = "") -> Trace:
+        trace = self._episode.end(ending, score, error)
+        if not trace.steps or not self._aside.calls:
+            return trace
+        *earlier, last = trace.steps
+        return trace.but(steps=(*earlier, last.but(usage=last.usage + self._aside)))
+
+    async def _answer(self, body: Body, client: Client) -> Answer:
+        if self._header.seed is not None:
+            body = body | {"seed": self._header.seed}
+        if self._is_aside(body):
+            answer = await self._upstream.send(body, client)
+            self._aside += answer.usage
+            return answer
+        self._learn_tools(body)
+        client = replace(client, pour=None) if self._may_hold() else client
+        while self._steps != self._max_steps:
+            answer = await self._upstream.send(body | {"messages": await self._prepare(body["messages"])}, client)
+            if answer.message is None:
+                return answer
+            self._steps += 1
+            if self._stands(answer.message, answer.usage) or client.pour:
+                return answer
+        await self._prepare(body["messages"])  # The last results belong in the trace.
+        return self._last_word(body)
+
+    async def _prepare(self, messages: list[Message]) -> list[Message]:
+        try:
+            return await self._episode.aprepare(messages)
+        except Exception as error:
+            self.fault(error)
+            return messages
+
+    def _stands(self, reply: Message, usage: Usage) -> bool:
+        try:
+            return self._episode.review(reply, usage)
+        except Exception as error:
+            self.fault(error)
+            return True
+
+    def _may_hold(self) -> bool:
+        memory = self.version.memory
+        checks = any(check.kind == "pre_write" for check in memory.checkers.checks)
+        return bool(memory.skills or checks or not memory.working_memory.stop_with_open_goals)
+
+    def _is_aside(self, body: Body) -> bool:
+        """A call that the agent makes beside its loop, as for a summary, is no step and no attempt to stop."""
+        in_loop = any(message["role"] in ("tool", "function") for message in body["messages"])
+        return self._has_tools and not (in_loop or body.get("tools") or body.get("functions"))
+
+    def _learn_tools(self, body: Body) -> None:
+        """The loop begins with the first request that has tools. Any before it were asides."""
+        if self._has_tools or not (schemas := body.get("tools") or body.get("functions")):
+            return None
+        self._has_tools = True
+        try:
+            episode = self._open(tuple(map(self._config.tools.tool, schemas)))
+        except Exception as error:
+            return self.fault(error)
+        earlier, self._episode, self._steps = self._episode.end("unknown"), episode, 0
+        self._aside += earlier.usage
+        return None
+
+    def _open(self, tools: tuple[Tool, ...]) -> Episode:
+        config, header = self._config, self._header.but(tools=tools)
+        return Episode(self.version, header, config.tools, config.memory.max_tokens, self._upstream.ask)
+
+    def _last_word(self, body: Body) -> Answer:
+        """Text first, which lets an agent stop and grade its work. One that goes on gets an error."""
+        if self.out_of_steps:
+            raise Refused(400, f"The episode has used its {self._max_steps} replies (agent.max_steps).")
+        self.out_of_steps = True
+        message = {"role": "assistant", "content": "I have reached my step limit."}
+        completion = {
+            "id": f"chatcmpl-{uuid.uuid4().hex}",
+            "object": "chat.completion",
+            "created": int(time.time()),
+            "model": self._header.model,
+            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+            "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
+        }
+        return answer_with(completion, body, Usage())

@@ -1,0 +1,79 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from nightschool.components.memory import Memory
+from nightschool.components.versions import Version
+from nightschool.components.working_memory import WorkingMemory
+from nightschool.envs.command import read_tasks
+from nightschool.traces.trace import parse_trace
+from nightschool.workspace import Workspace
+from tests.support.workspaces import make_workspace, night
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def copy_of(example, tmp_path):
+    return shutil.copytree(EXAMPLES / example, tmp_path / example, ignore=shutil.ignore_patterns(".*", "memory"))
+
+
+def activate_board(workspace):
+    memory = Memory(working_memory=WorkingMemory(board="next", stop_with_open_goals=False))
+    workspace.versions.activate(workspace.versions.save(Version.of(memory)).id)
+
+
+def plain_agent(tmp_path, server):
+    root = copy_of("plain_agent", tmp_path)
+    shipped = Workspace.open(root).config.command
+    command = shipped.model_dump() | {"run": [sys.executable, *shipped.run[1:]]}
+    return make_workspace(root, server.url, "command", command=command)
+
+
+def test_the_plain_agent_imports_nothing_of_ours_and_gains_from_memory(tmp_path, server, cli):
+    home = plain_agent(tmp_path, server)
+    assert "import nightschool" not in (source := (home.root / "agent.py").read_text())
+    assert "from nightschool" not in source
+    lines = (home.root / "tasks.jsonl").read_text().splitlines()
+    (home.root / "tasks.jsonl").write_text(next(x for x in lines if '"test"' in x and x.count(" ticket ") == 3))
+    activate_board(home)
+
+    arms = cli("evaluate", "--workspace", home.root, "--json").json["arms"]
+
+    assert (arms["none"]["mean"], arms["active"]["mean"]) == (0, 1)
+
+
+def test_the_plain_agent_has_enough_tasks_for_the_gate():
+    splits = [task.split for task in read_tasks(EXAMPLES / "plain_agent" / "tasks.jsonl")]
+    assert [splits.count(split) for split in ("train", "heldout", "test")] == [12, 24, 12]
+
+
+@pytest.mark.exhaustive
+def test_the_plain_agent_goes_through_a_night(tmp_path, server):
+    assert [patch.status for patch in night(plain_agent(tmp_path, server)).proposals] == ["pending"]
+
+
+def test_a_loop_gains_memory_in_ten_lines_and_imports_nothing_heavy(tmp_path, server):
+    home = Workspace.open(copy_of("own_loop", tmp_path))
+    marked = [line for line in (home.root / "agent.py").read_text().splitlines() if line.endswith("# +")]
+    assert 0 < len(marked) <= 10
+    activate_board(home)
+
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "agent.py", "Book room 1. Book room 2. Release room 3."],
+        cwd=home.root,
+        env=os.environ | {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "none"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+
+    assert done.stdout.splitlines() == ["book: room 1", "book: room 2", "release: room 3", "Done."]
+    (trace,) = (parse_trace(path.read_text()) for path in home.spool.waiting())
+    assert [goal.status for goal in trace.steps[-1].after.goals] == ["done"] * 3
+    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    assert "nightschool" in imported
+    assert imported.isdisjoint({"prefect", "litellm", "duckdb"})
