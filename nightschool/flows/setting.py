@@ -49,4 +49,8 @@ class Setting:
 
 
 def _runner(workspace: Workspace) -> Runner:
+    if workspace.config.environment == "command":
+        from nightschool.proxy.runner import CommandRunner  # Only this one needs aiohttp.
+
+        return CommandRunner(workspace)
     return ReferenceRunner(workspace)
