@@ -5,25 +5,23 @@ from __future__ import annotations
 import json
 from argparse import Namespace
 from pathlib import Path
+from string import Template
 from typing import TYPE_CHECKING
 
-from nightschool.cli.command import Commands, count
+from nightschool.cli.command import Commands
 from nightschool.errors import BadInput
 
 if TYPE_CHECKING:
     from nightschool.cli.terminal import Terminal
 
 _TEMPLATES = Path(__file__).parent / "templates"
-_DEMO_MARK = "# Written by `nightschool demo`."
 
 
 def add(commands: Commands) -> None:
     command = commands.new("demo", demo)
     command.add_argument("folder", metavar="DIR", nargs="?", help="by default, nightschool-demo")
     command.add_argument("--seed", type=int, default=1, help="of the generated tasks")
-    command.add_argument("--nights", type=count, default=1)
-    command.add_argument("--environment", default="order-desk", help="a bundled one")
-    command.add_argument("--model", default="local/smollm2-360m")
+    command.add_argument("--model", default="local/smollm2-360m", help="or any litellm name")
     command.add_argument("--api-base", metavar="URL")
     command = commands.new("init", init)
     command.add_argument("folder", metavar="DIR", nargs="?")
@@ -59,7 +57,7 @@ def init(arguments: Namespace, terminal: Terminal) -> None:
 def demo(arguments: Namespace, terminal: Terminal) -> None:
     """Watch a real local model get better: one night, then the sealed test before and after."""
     root = Path(arguments.folder or arguments.workspace or "nightschool-demo").absolute()
-    terminal.say(f"Demo: {arguments.model} on {arguments.environment}, in {root}")
+    terminal.say(f"Demo: {arguments.model} on order-desk, in {root}")
     import asyncio
 
     from nightschool.cli.report import write_report
@@ -69,15 +67,14 @@ def demo(arguments: Namespace, terminal: Terminal) -> None:
     from nightschool.workspace import Workspace
 
     _write_demo_config(root, arguments)
-    workspace, nights = Workspace.open(root), []
-    for _ in range(arguments.nights):
-        night = launch.evolve(workspace, terminal)
-        nights.append(night_json(night.run, night.proposals))
-        terminal.say("\n".join(["", *night_lines(workspace, night.run, night.proposals)]))
-        if any(patch.status == "applied" for patch in night.proposals):
-            terminal.say("The demo approved its own patch. Every other workspace waits for a person.\n")
+    workspace = Workspace.open(root)
+    night = launch.evolve(workspace, terminal)
+    terminal.say("\n".join(["", *night_lines(workspace, night.run, night.proposals)]))
+    if any(patch.status == "applied" for patch in night.proposals):
+        terminal.say("The demo approved its own patch. Every other workspace waits for a person.\n")
     sealed = asyncio.run(evaluate(workspace, 1, terminal))
-    document = {"baseline": sealed.arms["none"].mean, "evolved": sealed.arms["active"].mean, "nights": nights}
+    means = {"baseline": sealed.arms["none"].mean, "evolved": sealed.arms["active"].mean}
+    document = means | night_json(night.run, night.proposals)
     report = write_report(workspace)
     lines = [*arms_lines(sealed), f"The report is in {report}"]
     terminal.result(document | {"workspace": root, "report": report}, lines)
@@ -85,29 +82,11 @@ def demo(arguments: Namespace, terminal: Terminal) -> None:
 
 def _write_demo_config(root: Path, arguments: Namespace) -> None:
     from nightschool.config import CONFIG_FILE
-    from nightschool.envs.loading import BUNDLED
     from nightschool.files import read_text, write_atomically
 
-    if arguments.environment not in BUNDLED:
-        raise BadInput(f"--environment must be one of {', '.join(BUNDLED)}.")
-    path = root / CONFIG_FILE
-    if path.exists() and not read_text(path).startswith(_DEMO_MARK):
+    path, template = root / CONFIG_FILE, read_text(_TEMPLATES / "demo.toml")
+    if path.exists() and not read_text(path).startswith(template.splitlines()[0]):
         raise BadInput(f"{root} is a workspace of yours, and the demo approves its own patches. Name another folder.")
-    agent = {"model": arguments.model, "api_base": arguments.api_base, **BUNDLED[arguments.environment].agent}
-    lines = [
-        *(
-            _DEMO_MARK,
-            f'environment = "{arguments.environment}"',
-            "",
-            "[options]",
-            f"seed = {arguments.seed}",
-            "",
-        ),
-        *(
-            "[agent]",
-            *(f"{key} = {json.dumps(value)}" for key, value in agent.items() if value is not None),
-            "",
-        ),
-        *("[gate]", 'plan = "single"', "candidates = 1", "", "[approval]", "auto = true", ""),
-    ]
-    write_atomically(path, "\n".join(lines))
+    settings = {"model": arguments.model, "api_base": arguments.api_base}
+    model = "\n".join(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items() if value)
+    write_atomically(path, Template(template).substitute(seed=arguments.seed, model=model))

@@ -1,0 +1,134 @@
+"""Recorded replies of a strong meta model: are they valid, and do their patches pass the gate?
+
+A case is a folder with `memory/`, `traces.jsonl.gz` and `replies/`. For a request that has no reply yet, the exact
+request is written to `requests/`: give it to the model, save the answer under the same name, and run again.
+"""
+
+import argparse
+import asyncio
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from benchmarks.nights import bundled_workspace
+from nightschool.cli.terminal import Terminal, table
+from nightschool.components.memory import read_memory
+from nightschool.components.patches import PATCH_TYPES
+from nightschool.components.versions import Version
+from nightschool.envs.loading import BUNDLED
+from nightschool.flows.candidates import proposal_for
+from nightschool.flows.gating import gate
+from nightschool.flows.history import active_version
+from nightschool.flows.session import open_session
+from nightschool.harness.replay import Replayer
+from nightschool.meta.agent import Draft, MetaAgent
+from nightschool.meta.clusters import find_clusters
+from nightschool.meta.consult import MetaModel
+from nightschool.meta.evidence import Evidence
+from nightschool.meta.screen import Screen
+from nightschool.records.diagnosis import Diagnosis
+from nightschool.report.review import points
+from nightschool.traces.chat import Message
+from nightschool.traces.conventions import Conventions
+from nightschool.traces.readers import read
+from nightschool.traces.trace import Trace
+
+CASES = Path(__file__).parent.parent / "tests" / "meta" / "recorded"
+DIAGNOSES, PATCHES = 4, 2
+"""Asked for in each case."""
+HELDOUT, TASK_SEED = 24, 1
+
+
+class NoReply(Exception):
+    """The request is unanswered, or its first reply was refused."""
+
+
+@dataclass
+class Case:
+    folder: Path
+    answered: list[str] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+    diagnoses: list[Diagnosis] = field(default_factory=list)
+    drafts: list[Draft] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        traces = [t for t in read([self.folder / "traces.jsonl.gz"], Conventions()) if isinstance(t, Trace)]
+        evidence = Evidence(read_memory(self.folder / "memory"), traces, Replayer(Conventions(), 1000))
+        self.screen = Screen(evidence, (), ())
+
+    async def consult(self) -> None:
+        diagnosed = []
+        for cluster in find_clusters(self.screen.evidence)[:DIAGNOSES]:
+            try:
+                model = self._model(f"diagnose-{cluster.diagnosis().key}")
+                diagnosed.append((cluster, await model.diagnose(cluster, self.screen.evidence)))
+            except NoReply:
+                continue
+        self.diagnoses = [diagnosis for _, diagnosis in diagnosed]
+        for cluster, found in [pair for pair in diagnosed if pair[1].component in PATCH_TYPES][:PATCHES]:
+            try:
+                self.drafts += await MetaAgent(self.screen, self._model(f"patch-{found.key}")).patch(
+                    [(cluster, found)], 1
+                )
+            except NoReply:
+                continue
+
+    def _model(self, name: str) -> MetaModel:
+        async def ask(messages: list[Message], schema: dict[str, Any]) -> str:
+            reply = self.folder / "replies" / f"{name}.txt"
+            if len(messages) > 2:
+                self.refused.append(f"{name}: {messages[-1]['content']}")
+            elif reply.exists():
+                self.answered.append(name)
+                return reply.read_text("utf-8")
+            else:
+                request = self.folder / "requests" / reply.name
+                request.parent.mkdir(exist_ok=True)
+                request.write_text("\n\n".join(f"[{m['role']}]\n{m['content']}" for m in messages), "utf-8")
+            raise NoReply
+
+        return MetaModel("recorded model", ask, 16_000)
+
+
+async def gated(case: Case, model: str, terminal: Terminal) -> list[tuple[str, ...]]:
+    """The recorded patches and the operators', against one set of incumbent runs on tasks that neither saw."""
+    environment = next(name for name in BUNDLED if case.folder.name.startswith(name))
+    operators = MetaAgent(case.screen)
+    drafts = [*case.drafts, *await operators.patch(await operators.diagnose(), PATCHES)]
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        workspace = bundled_workspace(Path(folder), environment, model, seed=TASK_SEED, heldout=HELDOUT)
+        active_version(workspace, Version.of(case.screen.evidence.memory))
+        async with open_session(workspace, "propose", terminal) as session:
+            for draft in drafts:
+                verdict = (await gate(session, proposal_for(draft, session))).verdict
+                assert verdict
+                figures = (
+                    f"{verdict.incumbent:.0%}",
+                    points(verdict.gain),
+                    f"p={verdict.p_value:.2g}",
+                    verdict.outcome,
+                )
+                rows.append((case.folder.name, draft.author, draft.patch.component, *figures, draft.rationale[:80]))
+    return rows
+
+
+async def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", type=Path, default=sorted(p for p in CASES.iterdir() if p.is_dir()))
+    parser.add_argument("--gate", metavar="MODEL", help="gate the patches with this agent model")
+    arguments = parser.parse_args()
+    cases = [Case(folder) for folder in arguments.cases]
+    for case in cases:
+        await case.consult()
+        print(
+            f"{case.folder.name}: {len(case.answered) - len(case.refused)} of {len(case.answered)} valid at first try"
+        )
+        print(*table([(d.component, d.summary[:90]) for d in case.diagnoses], "  "), *case.refused, sep="\n")
+    for case in cases if arguments.gate else ():
+        print(*table(await gated(case, arguments.gate, Terminal(as_json=False))), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
