@@ -7,6 +7,7 @@ from nightschool.cli import main
 from nightschool.workspace import Workspace
 from tests.support.clerk import clerk
 from tests.support.prefect_server import prefect_server
+from tests.support.quiz import make_quiz, propose, pupil
 from tests.support.server import ScriptedServer
 from tests.support.workspaces import Result, make_workspace, night
 
@@ -40,6 +41,27 @@ def pending(tmp_path, server, _first_night) -> Workspace:
     """A workspace after one night, in which a goal board awaits approval."""
     shutil.copytree(_first_night, tmp_path / "pending")
     return make_workspace(tmp_path / "pending", server.url)
+
+
+@pytest.fixture
+def quiz(tmp_path, server):
+    """Makes the test's quiz workspace, or gives it a new config. Its agent is right only when shown a board."""
+    server.script = pupil
+    return lambda **tables: make_quiz(tmp_path / "quiz", server.url, **tables)
+
+
+@pytest.fixture(scope="session")
+def _two_proposals(tmp_path_factory):
+    with ScriptedServer(pupil) as scripted:
+        home = make_quiz(tmp_path_factory.mktemp("two-proposals"), scripted.url)
+        return home.root, [propose(home, board=board) for board in ("next", "all")]
+
+
+@pytest.fixture
+def rivals(tmp_path, quiz, _two_proposals):
+    """Two pending patches on the first version of the `quiz` workspace."""
+    shutil.copytree(_two_proposals[0], tmp_path / "quiz")
+    return _two_proposals[1]
 
 
 @pytest.fixture

@@ -71,9 +71,11 @@ def approve(arguments: Namespace, terminal: Terminal) -> None:
     from nightschool.flows import decisions
     from nightschool.flows.history import current_user
 
-    who = arguments.who or current_user()
-    patch, changed = decisions.approve(workspace_of(arguments), arguments.id, who, arguments.why)
+    workspace, who = workspace_of(arguments), arguments.who or current_user()
+    patch, changed = decisions.approve(workspace, arguments.id, who, arguments.why)
     said = f"Version {patch.version} is now active." if changed else f"Patch {patch.id} was already applied."
+    if not changed and (active := workspace.versions.active_id()) != patch.version:
+        said += f" Version {active} has replaced it: `nightschool rollback {patch.version}` returns to it."
     terminal.result({"id": patch.id, "status": patch.status, "version": patch.version, "changed": changed}, [said])
 
 

@@ -45,7 +45,7 @@ def night_lines(workspace: Workspace, run: Run, proposals: list[Proposal]) -> li
     lines = [line for p in proposals for line in review_lines(Review.of(p, workspace.versions))]
     lines.append(f"{run.id}: {run.episodes} episodes, {cost(run.usage)}, {run.seconds / 60:.1f} minutes.")
     if not proposals:
-        lines.append("No new patch was proposed." + ("" if run.failures else " No failure was found to learn from."))
+        lines.append("No new patch was proposed." + ("" if run.failures else " No finished episode failed."))
     waiting = (p for p in proposals if p.status == "pending")
     return lines + [
         f"Patch {p.id} waits for you: `nightschool approve {p.id}` or `nightschool reject {p.id}`." for p in waiting

@@ -8,6 +8,7 @@ from nightschool.components.versions import Version
 from nightschool.flows.session import Session
 from nightschool.frozen import digest
 from nightschool.gate.power import MIN_NON_INFERIORITY_TASKS
+from nightschool.gate.rule import too_many_missing
 from nightschool.meta.agent import Draft
 from nightschool.meta.screen import Screen
 from nightschool.records.history import Effects, Proposal
@@ -51,12 +52,15 @@ def unfinished(patch: Patch, session: Session) -> Proposal | None:
 
 def tried(session: Session, rejections: bool = True) -> list[Patch]:
     """The do-not-repeat record. A test that an outage spoiled does not count, and nor does a superseded one."""
-    return [
-        p.patch
-        for p in _all(session)
-        if (rejections and p.status == "rejected")
-        or (_is_current(p, session) and p.status not in ("superseded", "rejected") and not _spoiled(p))
-    ]
+
+    def counts(proposal: Proposal) -> bool:
+        if proposal.status != "rejected":
+            return _is_current(proposal, session) and proposal.status != "superseded" and not _spoiled(proposal)
+        # Rejecting a patch that failed the gate must not buy it a second test.
+        failed = proposal.verdict is not None and proposal.verdict.final and proposal.verdict.outcome != "pass"
+        return rejections or (failed and _is_current(proposal, session) and not _spoiled(proposal))
+
+    return [proposal.patch for proposal in _all(session) if counts(proposal)]
 
 
 def proposal_for(draft: Draft, session: Session, screen: Screen | None = None) -> Proposal:
@@ -96,15 +100,14 @@ def _rebased(old: Proposal, session: Session) -> Proposal | None:
     known = patch_key(old.patch) in map(patch_key, tried(session))
     if candidate != memory and not known and not touches_pinned(old.patch, session.workspace.config.memory.pinned):
         new = proposal_for(Draft(old.patch, candidate, old.diagnosis, old.rationale, old.author), session)
-    session.note(
-        f"Patch {old.id} is stale" + (f", and is gated again as {new.id}." if new else " and no longer applies.")
-    )
     with transaction(session.workspace) as store:
         if store.ledger.proposal(old.id).status not in _ALIVE:
             return None  # A person has just decided it.
         store.ledger.save(old.but(status="superseded"))
         if new:
             store.ledger.save(new)
+    fate = f", and is gated again as {new.id}." if new else ", and is dropped: it no longer applies, or was tried."
+    session.note(f"Patch {old.id} is stale{fate}")
     return new
 
 
@@ -114,7 +117,8 @@ def _unchanged_over(candidate: Memory, session: Session) -> int:
     Every held-out task must be on record, or the replay would vouch for tasks that it never saw.
     """
     with transaction(session.workspace) as store:
-        traces = store.episodes.traces(store.episodes.recorded(session.parent.id, REPLAYED_TRACES))
+        limit = REPLAYED_TRACES + len(session.setting.splits)
+        traces = store.episodes.traces(store.episodes.recorded(session.parent.id, limit, session.run.fingerprint))
     covered = {task.id for task in session.setting.tasks("heldout")} <= {trace.task for trace in traces}
     fires = (session.replayer.fires(session.parent.memory, candidate, trace) for trace in traces)
     return len(traces) if covered and not any(fires) else 0
@@ -130,8 +134,9 @@ def _last_better(version: str, proposals: Sequence[Proposal]) -> str:
 
 def _spoiled(proposal: Proposal) -> bool:
     verdict = proposal.verdict
-    outage = verdict and verdict.outcome == "inconclusive" and verdict.missing > 0.05 * verdict.tasks * verdict.rounds
-    return proposal.status == "not admitted" and bool(outage)
+    if verdict is None or not verdict.final or verdict.outcome != "inconclusive":
+        return False
+    return too_many_missing(verdict.missing, verdict.tasks * verdict.rounds) is not None
 
 
 def _is_current(proposal: Proposal, session: Session) -> bool:

@@ -1,9 +1,10 @@
 """Diagnosis of the stored traces, outside a night. It changes nothing."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 from nightschool.contract import Task
-from nightschool.errors import RunFailed
+from nightschool.errors import BadInput, RunFailed
 from nightschool.flows.evidence import SAMPLE, load_evidence, meta_model
 from nightschool.flows.observer import Observer
 from nightschool.flows.session import require_prices
@@ -48,8 +49,13 @@ async def diagnose(workspace: Workspace, use_meta: bool, observer: Observer) -> 
         if not (ids := store.episodes.teachable(version.id, SAMPLE)) and (
             older := store.episodes.newest_taught_version()
         ):
-            version, ids = workspace.versions.load(older), store.episodes.teachable(older, SAMPLE)
+            ids = store.episodes.teachable(older, SAMPLE)
             notes.append(f"The active version has no traces yet. These are of version {older}.")
+            try:
+                version = workspace.versions.load(older)
+            except BadInput:
+                version = replace(version, id=older)
+                notes.append("That version is not in this workspace, so they are read against the active memory.")
         totals, trials = store.episodes.totals(version.id), store.episodes.trials(version.id)
     evidence = load_evidence(workspace, version.memory, ids, _sealed_tasks(workspace) if config else ())
     with ExitStack() as stack:

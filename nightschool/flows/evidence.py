@@ -36,9 +36,10 @@ def meta_model(workspace: Workspace, model: Model, run: str | None) -> MetaModel
 
     async def ask(messages: list[Message], schema: dict[str, Any]) -> str:
         request = digest([model.config.model, messages], 32)
-        with transaction(workspace) as store:
-            if run and (stored := store.ledger.meta_reply(run, request)) is not None:
-                return stored
+        if run:
+            with transaction(workspace) as store:
+                if (stored := store.ledger.meta_reply(run, request)) is not None:
+                    return stored
         try:
             reply, usage = await model.ask(messages, schema)
         except CallFailed as error:

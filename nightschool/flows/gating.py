@@ -25,10 +25,11 @@ async def gate(session: Session, proposal: Proposal) -> Proposal:
 
 def admit(session: Session, judged: Sequence[Proposal]) -> list[Proposal]:
     """Only the passer with the highest gain goes to a person."""
-    winner = best({proposal.id: proposal.verdict for proposal in judged if proposal.verdict})
     with transaction(session.workspace) as store:
+        status = {proposal.id: store.ledger.proposal(proposal.id).status for proposal in judged}
+        winner = best({p.id: p.verdict for p in judged if p.verdict and status[p.id] != "rejected"})
         for proposal in judged:
-            if store.ledger.proposal(proposal.id).status in ("gating", "runner-up"):
+            if status[proposal.id] in ("gating", "runner-up"):
                 store.ledger.save(proposal.but(status=_status(proposal, winner)))
         return [store.ledger.proposal(proposal.id) for proposal in judged]
 
@@ -48,7 +49,7 @@ class _Contest:
         self._arms = [session.workspace.versions.load(id) for id in (proposal.incumbent, proposal.version)]
         self._pairs: dict[Trial, Pair] = {}
         self._tokens: tuple[list[int], list[int]] = ([], [])
-        self._fired, self._starved = 0, False
+        self._fired, self._uses, self._starved = 0, 0, False
 
     def judged(self) -> Verdict | Needed:
         no_worse = self._proposal.test == "no worse"
@@ -71,18 +72,17 @@ class _Contest:
         self._starved = len(whole) < len(jobs)
         with transaction(self._session.workspace) as store:
             before, after = (store.episodes.traces([pair[arm].id for pair in whole.values()]) for arm in (0, 1))
+            self._uses = store.episodes.heldout_uses(list(self._tasks))
+            self._session.save_in(store)
         self._tokens[0].extend(trace.usage.tokens for trace in before)
         self._tokens[1].extend(trace.usage.tokens for trace in after)
         self._fired += sum(map(self._fires, after))
-        self._session.save()
 
     def concluded(self, verdict: Verdict) -> Proposal:
-        with transaction(self._session.workspace) as store:
-            uses = sum(p.fingerprint == self._proposal.fingerprint for p in store.ledger.proposals())
-        warnings = dict.fromkeys([*verdict.warnings, *power.warnings(len(self._tasks), uses)])
+        warnings = dict.fromkeys([*verdict.warnings, *power.warnings(len(self._tasks), self._uses)])
         before, after = (round(fmean(tokens or [0]), 1) for tokens in self._tokens)
         effects = self._proposal.effects.but(
-            fired=self._fired, episodes=len(self._tokens[1]), tokens_before=before, tokens_after=after
+            fired=self._fired, episodes=len(self._tokens[1]), tokens_before=before, tokens_after=after, heldout_uses=self._uses
         )
         return self._proposal.but(verdict=verdict.but(warnings=tuple(warnings)), effects=effects)
 

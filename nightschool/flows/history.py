@@ -2,6 +2,7 @@
 
 import getpass
 
+from nightschool.components.patches import touches_pinned
 from nightschool.components.versions import Version
 from nightschool.errors import BadInput
 from nightschool.records.history import AuditEntry, Proposal
@@ -34,6 +35,11 @@ def approve(workspace: Workspace, patch: str, fingerprint: str, who: str, why: s
             return proposal, False
         if objection := objection_to(proposal, store.ledger.active_version(), fingerprint):
             raise BadInput(f"Patch {proposal.id} cannot be approved: {objection}")
+        if pinned := touches_pinned(proposal.patch, workspace.config.memory.pinned):
+            raise BadInput(
+                f"Patch {proposal.id} changes {', '.join(pinned)}, which memory.pinned now protects. "
+                "Reject the patch, or remove the pin."
+            )
         workspace.versions.load(proposal.version)  # Refuses a folder that was edited since the gate saw it.
         _log(
             store,
@@ -78,20 +84,20 @@ def reject(workspace: Workspace, patch: str, who: str, why: str = "") -> tuple[P
 
 def rollback(workspace: Workspace, version: str | None, who: str, why: str = "") -> Version:
     """To the active version's parent, or to any version that was once active, and so never past the gate."""
-    active_version(workspace)
     with transaction(workspace) as store:
-        active = workspace.versions.load(store.ledger.active_version() or "")
-        if not (wanted := version or active.parent):
+        # It is not loaded when the target is named, because a damaged version is one reason to roll back.
+        active = store.ledger.active_version()
+        if not active or not (wanted := version or workspace.versions.load(active).parent):
             raise BadInput("The active version is the first one, so there is nothing to roll back to.")
         matches = {e.version for e in store.ledger.audit() if e.version and e.version.startswith(wanted)}
         if len(matches) != 1:
             raise BadInput(f"{wanted!r} does not name one version that was once active. `nightschool log` lists them.")
         target = workspace.versions.load(matches.pop())
-        if target.id != active.id:
+        if target.id != active:
             _log(
                 store,
                 workspace,
-                AuditEntry(who=who, action="rollback", subject=active.id, why=why, version=target.id),
+                AuditEntry(who=who, action="rollback", subject=active, why=why, version=target.id),
             )
     return target
 

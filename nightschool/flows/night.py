@@ -45,8 +45,8 @@ async def run_night(workspace: Workspace, observer: Observer) -> Outcome:
             ):
                 chosen += await _learn(session, workspace.config.gate.candidates - len(chosen))
             _choose(session, chosen)
-        proposals = await _gate_all(session)
-    return Outcome(session.run, await _auto_approve(session, proposals))
+        proposals = _auto_approve(session, await _gate_all(session))
+    return Outcome(session.run, proposals)
 
 
 async def run_proposal(workspace: Workspace, folder: Path, who: str, why: str, observer: Observer) -> Outcome:
@@ -54,20 +54,21 @@ async def run_proposal(workspace: Workspace, folder: Path, who: str, why: str, o
     if not folder.is_dir():
         raise BadInput(f"{folder} is not a folder. Pass an edited copy of the memory that `nightschool export` writes.")
     patch = patch_between(history.active_version(workspace).memory, read_memory(folder))
+    why = workspace.redactor.text(why)
     async with open_session(workspace, "propose", observer) as session:
         _announce(session)
         if (chosen := candidates.unfinished(patch, session)) is None:
             # A person may overrule a person's rejection, but not ask the gate twice.
             screen = _screen(
-                session, _teachable(session, None), {patch_key(p) for p in candidates.tried(session, False)}
+                session, _teachable(session), {patch_key(p) for p in candidates.tried(session, False)}
             )
             try:
                 chosen = candidates.proposal_for(Draft(patch, screen.edit(patch), None, why, who), session, screen)
             except Screened as error:
                 raise BadInput(f"That edit cannot be gated: {error}. Change it and propose it again.") from None
         _choose(session, [chosen])
-        proposals = await _gate_all(session)
-    return Outcome(session.run, await _auto_approve(session, proposals))
+        proposals = _auto_approve(session, await _gate_all(session))
+    return Outcome(session.run, proposals)
 
 
 async def _learn(session: Session, most: int) -> list[Proposal]:
@@ -96,12 +97,15 @@ async def _collect(session: Session) -> None:
         session.note(
             f"{lost} training episodes were lost to the model's endpoint or the environment, and are left out."
         )
-    session.save(evidence=_teachable(session, session.run.id))
+    with transaction(session.workspace) as store:
+        session.save_in(store, evidence=tuple(store.episodes.teachable(session.parent.id, SAMPLE, session.run.id)))
 
 
 async def _diagnose(session: Session, agent: MetaAgent, under_way: list[Draft]) -> list[tuple[Cluster, Diagnosis]]:
-    diagnosed, evidence = await agent.diagnose(under_way), agent.screen.evidence
-    session.save(failures=len(evidence.failing), diagnoses=tuple(diagnosis for _, diagnosis in diagnosed))
+    evidence = agent.screen.evidence
+    session.run = session.run.but(failures=len(evidence.failing))  # The budget may end the diagnosis.
+    diagnosed = await agent.diagnose(under_way)
+    session.save(diagnoses=tuple(diagnosis for _, diagnosis in diagnosed))
     session.observer.say(f"{len(evidence.failing)} of {len(evidence.failing) + len(evidence.passing)} episodes failed.")
     for _, found in diagnosed[:3]:
         session.observer.say(f"  {found.episodes} episodes, {found.component}: {found.summary}")
@@ -113,6 +117,9 @@ async def _gate_all(session: Session) -> list[Proposal]:
         chosen = [store.ledger.proposal(id) for id in session.run.candidates or ()]
     judged = []
     for proposal in chosen:
+        if proposal.status == "rejected":  # By a person, before this night was resumed.
+            judged.append(proposal)
+            continue
         session.observer.say(
             f"Patch {proposal.id} to {proposal.patch.component}, by {proposal.author}: {proposal.rationale}"
         )
@@ -123,7 +130,9 @@ async def _gate_all(session: Session) -> list[Proposal]:
     return admit(session, judged)
 
 
-async def _auto_approve(session: Session, proposals: list[Proposal]) -> list[Proposal]:
+def _auto_approve(session: Session, proposals: list[Proposal]) -> list[Proposal]:
+    """Before the run is marked done, so that a kill cannot leave its patch waiting for no one."""
+
     def approved(proposal: Proposal) -> Proposal:
         if session.workspace.config.approval.auto and proposal.status == "pending":
             with suppress(BadInput):  # It went stale during the night, and waits for the next.
@@ -153,9 +162,9 @@ def _choose(session: Session, chosen: list[Proposal]) -> None:
                 store.ledger.save(proposal)
 
 
-def _teachable(session: Session, run: str | None) -> tuple[str, ...]:
+def _teachable(session: Session) -> tuple[str, ...]:
     with transaction(session.workspace) as store:
-        return tuple(store.episodes.teachable(session.parent.id, SAMPLE, run))
+        return tuple(store.episodes.teachable(session.parent.id, SAMPLE))
 
 
 def _screen(session: Session, ids: tuple[str, ...], tried: set[str]) -> Screen:

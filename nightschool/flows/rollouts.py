@@ -50,6 +50,7 @@ class Rollouts:
     observer: Observer
     exhausted: str = ""
     """The limit that the budget reached, once it has."""
+    _finished_any: bool = False
     _given_up: set[str] = field(default_factory=set)
     _last_errors: dict[str, str] = field(default_factory=dict)
 
@@ -64,8 +65,10 @@ class Rollouts:
                 await self._run_all([job for job in jobs if job.id not in scores], scores, label, len(jobs))
         finally:
             drain(self.workspace)
+        lost = [job for job in jobs if job.id not in scores and job.id in self._last_errors]
+        if self.exhausted and not scores and not self._finished_any:
+            self._refuse_outage(lost, lost)  # It was the outage that used the budget up.
         if not self.exhausted:
-            lost = [job for job in jobs if job.id not in scores]
             self._refuse_outage(lost, jobs)
             self._given_up |= {job.id for job in lost}
             scores |= {job.id: None for job in lost}
@@ -79,7 +82,7 @@ class Rollouts:
                 if self.exhausted:
                     return
                 if (trace := await self._run(job)) and not trace.missing:
-                    scores[job.id] = trace.score
+                    scores[job.id], self._finished_any = trace.score, True
                     self.observer.progress(label, len(scores), total)
 
         if jobs and not self.exhausted:
@@ -110,9 +113,10 @@ class Rollouts:
         trace = await self.setting.runner.run(job.task, job.version, header, self.model)
         if trace.missing:  # Kept for its cost and its error, under an id that leaves the job open.
             trace = trace.but(id=f"{job.id}-lost-{uuid4().hex[:6]}")
-            self._last_errors[job.id] = trace.error
         if trace.ending == "out_of_budget":
             self.exhausted = trace.error
+        elif trace.missing:
+            self._last_errors[job.id] = trace.error
         await asyncio.to_thread(self.workspace.spool.put, trace)
         return trace
 
@@ -123,6 +127,6 @@ class Rollouts:
         if whole_split or len(lost_tasks) > max(len(tasks) // 2, TOLERATED_LOST_TASKS):
             cause = Counter(self._last_errors[job.id] for job in lost).most_common(1)[0][0]
             raise RunFailed(
-                f"{len(lost)} of {len(jobs)} episodes could not be run in {ATTEMPTS} attempts: "
+                f"{len(lost)} of {len(jobs)} episodes could not be run: "
                 f"{self.workspace.redactor.text(cause)}\nCorrect that and run again. Finished episodes are kept."
             )

@@ -18,7 +18,7 @@ from nightschool.llm.budget import Budget
 from nightschool.llm.model import Model, connect
 from nightschool.llm.provider import prices
 from nightschool.records.history import Run
-from nightschool.store.database import transaction
+from nightschool.store.database import Store, transaction
 from nightschool.store.intake import drain
 from nightschool.workspace import Workspace
 
@@ -41,16 +41,20 @@ class Session:
 
     def save(self, **changes: Any) -> None:
         with transaction(self.workspace) as store:
-            episodes, usage = store.ledger.spent(self.run.id)
-            seconds = round(self.rollouts.model.budget.seconds, 1)
-            self.run = self.run.but(episodes=episodes, usage=usage, seconds=seconds, **changes)
-            store.ledger.save(self.run)
+            self.save_in(store, **changes)
+
+    def save_in(self, store: Store, **changes: Any) -> None:
+        """The run with these changes and its cost so far, as part of the caller's transaction."""
+        episodes, usage = store.ledger.spent(self.run.id)
+        seconds = round(self.rollouts.model.budget.seconds, 1)
+        self.run = self.run.but(episodes=episodes, usage=usage, seconds=seconds, **changes)
+        store.ledger.save(self.run)
 
     def note(self, *texts: str) -> None:
         """Something that the user should hear, now and in the report."""
-        if fresh := [self.workspace.redactor.text(text) for text in texts if text not in self.run.notes]:
-            self.run = self.run.but(notes=(*self.run.notes, *fresh))
-            for text in fresh:
+        for text in map(self.workspace.redactor.text, texts):
+            if text not in self.run.notes:
+                self.run = self.run.but(notes=(*self.run.notes, text))
                 self.observer.say(text)
 
 
@@ -99,9 +103,10 @@ def _resume_or_start(
     drain(workspace)
     with transaction(workspace) as store:
         store.ledger.save_splits(setting.runner.tasks, setting.splits, workspace.redactor.text)
-        earlier = [run for run in store.ledger.runs() if run.kind == kind]
-        run = Run(id=f"{kind}-{len(earlier) + 1}", kind=kind, parent=parent.id, fingerprint=fingerprint)
-        if earlier and (last := earlier[-1]).status in ("running", "failed"):
+        last = store.ledger.last_run(kind)
+        number = int(last.id.rpartition("-")[2]) + 1 if last else 1
+        run = Run(id=f"{kind}-{number}", kind=kind, parent=parent.id, fingerprint=fingerprint)
+        if last and last.status in ("running", "failed"):
             episodes, usage = store.ledger.spent(last.id)
             last = last.but(episodes=episodes, usage=usage)
             if kind != "propose" and (last.parent, last.fingerprint) == (parent.id, fingerprint):

@@ -1,6 +1,7 @@
 """The tasks, their splits, and the fingerprint of everything that a verdict depends on."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from nightschool.contract import Split, Task
 from nightschool.envs.runner import ReferenceRunner, Runner
@@ -42,10 +43,20 @@ class Setting:
             {
                 "agent": config.require_agent().model_dump(include=_BEHAVIOUR, exclude_defaults=True),
                 "cap": config.memory.max_tokens,
+                "tools": config.tools.model_dump(exclude_defaults=True),
                 "world": await self.runner.describe(heldout or self.runner.tasks),
-                "heldout": [[task.id, task.prompt] for task in heldout],
+                "heldout": [[task.id, task.prompt, _plain(task.data)] for task in heldout],
             }
         )
+
+
+def _plain(value: Any) -> Any:
+    """The JSON part of a task's data. Any other object may print differently in each process."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items() if isinstance(key, str | int)}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value if isinstance(value, str | int | float) else None
 
 
 def _runner(workspace: Workspace) -> Runner:

@@ -70,6 +70,8 @@ class Effects(Frozen):
     would_hold: int = 0
     """Passing training episodes in which it would have held a write."""
     passing: int = 0
+    heldout_uses: int = 0
+    """The candidates that the held-out tasks had judged, this one included."""
 
 
 class Proposal(Frozen):

@@ -1,9 +1,11 @@
 """Short transactions under a lock file. DuckDB admits one process, so none is held across a model call."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import duckdb
@@ -23,7 +25,7 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "memory_limit": "512MB",
     "threads": 2,
 }
-_TABLES = ("traces", "splits", "runs", "diagnoses", "patches", "verdicts", "meta_calls", "audit")
+_TABLES = ("traces", "late_scores", "splits", "runs", "diagnoses", "patches", "verdicts", "meta_calls", "audit")
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Store:
         folder.mkdir(parents=True, exist_ok=True)
         paths = [folder / f"{table}.parquet" for table in _TABLES]
         for path in paths:
-            self._connection.execute(f"COPY (FROM {path.stem}) TO ? (FORMAT parquet)", [str(path)])
+            # A row group is built in memory, and the default holds 122,880 traces.
+            copy = f"COPY (FROM {path.stem}) TO ? (FORMAT parquet, ROW_GROUP_SIZE 2048)"
+            self._connection.execute(copy, [str(path)])
         return paths
 
 
@@ -48,7 +52,7 @@ def transaction(workspace: Workspace) -> Iterator[Store]:
     try:
         with (
             FileLock(path.with_suffix(".lock")).acquire(LOCK_SECONDS, POLL_SECONDS),
-            _connect(path) as connection,
+            _attached(path) as connection,
         ):
             connection.begin()
             migrate(connection, str(path))
@@ -59,8 +63,9 @@ def transaction(workspace: Workspace) -> Iterator[Store]:
             _point_to_active(store, workspace)
     except Timeout:
         raise RunFailed(f"{path} stayed locked for {LOCK_SECONDS} s. Stop the command that holds it.") from None
-    except duckdb.IOException as error:
-        raise RunFailed(f"Cannot use {path}: {error}\nClose any other program that has it open.") from None
+    except duckdb.OperationalError as error:
+        fix = "Close any other program that has it open and check the free space. If it is damaged, restore a copy."
+        raise RunFailed(f"Cannot use {path}: {error}\n{fix}") from None
 
 
 def let_others_in() -> None:
@@ -68,14 +73,29 @@ def let_others_in() -> None:
     time.sleep(POLL_SECONDS * 2)
 
 
-def _connect(path: Path) -> duckdb.DuckDBPyConnection:
+@contextmanager
+def _attached(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     if not path.exists():
         # A kill while DuckDB writes a new file's header would leave one that never opens.
         draft = path.with_suffix(".new")
         draft.unlink(missing_ok=True)
         duckdb.connect(draft, config=_SETTINGS).close()
         draft.replace(path)
-    return duckdb.connect(path, config=_SETTINGS)
+    engine, quoted = _engine(path, os.getpid()), str(path).replace("'", "''")
+    try:
+        engine.execute(f"ATTACH '{quoted}' AS nightschool (TYPE duckdb); USE nightschool")
+        yield engine
+        engine.execute("USE memory; DETACH nightschool")
+    except BaseException:
+        _engine.cache_clear()
+        engine.close()  # Rolls back, and frees the file whatever state the engine is in.
+        raise
+
+
+@lru_cache(maxsize=2)
+def _engine(path: Path, process: int) -> duckdb.DuckDBPyConnection:
+    """Starting DuckDB costs ten times as much as attaching a file. The lock file gives it to one thread at a time."""
+    return duckdb.connect(config=_SETTINGS | {"temp_directory": f"{path}.tmp"})
 
 
 def _point_to_active(store: Store, workspace: Workspace) -> None:

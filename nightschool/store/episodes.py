@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
@@ -25,7 +25,7 @@ class Row(NamedTuple):
     feedback: str
     ending: str
     missing: bool
-    started: Any
+    started: datetime | None
     steps: int
     model_calls: int
     input_tokens: int
@@ -37,12 +37,15 @@ class Row(NamedTuple):
     @classmethod
     def of(cls, trace: Trace, body: str) -> "Row":
         """`trace` must be as redacted as `body`, which is its JSON."""
-        used, started = trace.usage, trace.started.astimezone(UTC).replace(tzinfo=None)
+        # A value that its column cannot hold would fail the whole batch. The body keeps it.
+        used = trace.usage
+        started = trace.started.astimezone(UTC).replace(tzinfo=None) if 1 < trace.started.year < 9999 else None
+        counts = (count if 0 <= count < 2**31 else 0 for count in (used.calls, used.input_tokens, used.output_tokens))
         seed = trace.seed if trace.seed is not None and abs(trace.seed) < 2**63 else None
         return cls(
             *(trace.id, trace.source, trace.task, seed, trace.run, trace.split, trace.version, trace.model),
             *(trace.score, trace.feedback, trace.ending, trace.missing, started, len(trace.steps)),
-            *(used.calls, used.input_tokens, used.output_tokens, used.usd, trace.opening[:2000], body),
+            *(*counts, used.usd, trace.opening[:2000], body),
         )
 
 
@@ -62,10 +65,11 @@ class Episodes:
     def add(self, rows: Sequence[Row]) -> set[str]:
         """The ids that were new. A duplicate changes nothing, except that it may bring a missing score."""
         unique = {row.id: row for row in reversed(rows)}
+        scored = {row.id: row for row in reversed(rows) if row.score is not None}
         known = dict(self._rows(f"SELECT id, score FROM traces WHERE id IN {_LIST}", json.dumps(list(unique))))
         with self._db.appender("traces", columns=list(Row._fields)) as appender:
             appender.append_rows([row for row in reversed(unique.values()) if row.id not in known])
-        late = [row for row in unique.values() if row.score is not None and known.get(row.id, 0) is None]
+        late = [row for id, row in scored.items() if known.get(id, unique[id].score) is None]
         self.add_scores([LateScore(episode=r.id, score=r.score or 0, feedback=r.feedback) for r in late])
         return unique.keys() - known.keys()
 
@@ -83,8 +87,10 @@ class Episodes:
         query = f"SELECT count(*) FROM traces WHERE sha256(id) NOT IN {_LIST}"
         return len(spooled) + int(self._rows(query, json.dumps(spooled))[0][0])
 
-    def count_scored(self, ids: Sequence[str]) -> int:
-        return int(self._rows(f"SELECT count(score) FROM traces WHERE id IN {_LIST}", json.dumps(ids))[0][0])
+    def scored(self, ids: Iterable[str]) -> set[str]:
+        """Those that are stored with a score."""
+        query = f"SELECT id FROM traces WHERE id IN {_LIST} AND score IS NOT NULL"
+        return {id for (id,) in self._rows(query, json.dumps(list(ids)))}
 
     def scores(self, ids: Sequence[str]) -> dict[str, float]:
         query = f"SELECT id, score FROM traces WHERE id IN {_LIST} AND NOT missing AND score IS NOT NULL"
@@ -114,11 +120,23 @@ class Episodes:
         )
         return sorted(id for (id,) in rows)
 
-    def recorded(self, version: str, limit: int) -> list[str]:
-        """For replay: the newest episodes of a version outside the sealed test."""
+    def recorded(self, version: str, limit: int, fingerprint: str) -> list[str]:
+        """For replay: a version's episodes outside the sealed test, the newest of every task first.
+
+        Rollouts under another fingerprint are left out, since they show what another agent did.
+        """
         query = """SELECT id FROM traces WHERE version = ? AND NOT missing AND split IS DISTINCT FROM 'test'
-                   ORDER BY seq DESC LIMIT ?"""
-        return [id for (id,) in self._rows(query, version, limit)]
+                   AND (run IS NULL OR run IN (SELECT id FROM runs WHERE (body ->> 'fingerprint') = ?))
+                   ORDER BY row_number() OVER (PARTITION BY run IS NULL, task ORDER BY seq DESC), run IS NULL, seq DESC
+                   LIMIT ?"""
+        return [id for (id,) in self._rows(query, version, fingerprint, limit)]
+
+    def heldout_uses(self, tasks: Sequence[str]) -> int:
+        """How many candidates the typical one of these tasks has judged. A new model does not make it unseen."""
+        query = f"""SELECT median(versions) FROM (SELECT count(DISTINCT version) AS versions FROM traces
+                    WHERE source = 'rollout' AND task IN {_LIST} GROUP BY task)"""
+        # Every version that ran was a candidate, except the first incumbent.
+        return int(self._rows(query, json.dumps(list(tasks)))[0][0] or 1) - 1
 
     def sealed_openings(self) -> list[str]:
         return [text for (text,) in self._rows("SELECT DISTINCT opening FROM traces WHERE split <> 'train'")]
@@ -177,23 +195,27 @@ class Episodes:
     def _settle_scores(self) -> list[str]:
         if not self.waiting_scores():
             return []
-        # A rollout's score is the gate's evidence, and nothing may overwrite it.
+        # A rollout's score is the gate's evidence, and nothing may overwrite it. Nor may today's score of a
+        # task overwrite those of its earlier episodes: it corrects a score only where it fits one episode.
         self._db.execute(
-            """CREATE OR REPLACE TEMP TABLE matches AS
-            WITH open AS (SELECT id, task, seed FROM traces WHERE source <> 'rollout'),
+            """DELETE FROM late_scores WHERE seq NOT IN (
+                SELECT max(seq) FROM late_scores GROUP BY episode, task, trial);
+            CREATE OR REPLACE TEMP TABLE matches AS
+            WITH open AS (SELECT id, task, seed, score FROM traces WHERE source <> 'rollout'),
             named AS (
                 SELECT s.*, t.id FROM late_scores s JOIN open t ON t.id = s.episode
                 UNION SELECT s.*, t.id FROM late_scores s JOIN open t ON split_part(t.id, '~', 1) = s.episode)
-            FROM named UNION ALL
-            SELECT s.*, t.id FROM late_scores s JOIN open t ON t.task = coalesce(s.task, s.episode)
+            SELECT *, true AS applies FROM named UNION ALL
+            SELECT s.*, t.id, t.score IS NULL OR count(*) OVER (PARTITION BY s.seq) = 1
+            FROM late_scores s JOIN open t ON t.task = coalesce(s.task, s.episode)
             WHERE s.seq NOT IN (SELECT seq FROM named) AND (s.trial IS NULL OR s.trial = t.seed)
               AND (s.episode IS NULL OR s.task IS NULL OR s.trial IS NOT NULL);
             UPDATE traces SET score = m.score, feedback = m.feedback
             FROM (SELECT id, arg_max(score, seq) AS score, arg_max(feedback, seq) AS feedback
-                  FROM matches GROUP BY id) m WHERE traces.id = m.id;
+                  FROM matches WHERE applies GROUP BY id) m WHERE traces.id = m.id;
             DELETE FROM late_scores WHERE seq IN (SELECT seq FROM matches)"""
         )
-        return [id for (id,) in self._rows("SELECT DISTINCT id FROM matches")]
+        return [id for (id,) in self._rows("SELECT DISTINCT id FROM matches WHERE applies")]
 
     def _rows(self, query: str, *values: Any) -> list[Any]:
         return self._db.execute(query, list(values)).fetchall()

@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from nightschool.errors import BadInput
+from nightschool.frozen import explain
 from nightschool.store.database import let_others_in, transaction
 from nightschool.store.episodes import Row
 from nightschool.traces.records import Rejected
@@ -17,6 +20,8 @@ def drain(workspace: Workspace) -> None:
     """A file is deleted only once its row is committed, and a row is added only once."""
     waiting = workspace.spool.waiting()
     for start in range(0, len(waiting), BATCH):
+        if start:
+            let_others_in()
         rows, scores, taken = [], [], []
         for path in waiting[start : start + BATCH]:
             try:
@@ -28,14 +33,14 @@ def drain(workspace: Workspace) -> None:
                 taken.append(path)
             except FileNotFoundError:
                 continue  # Another process has drained it.
-            except (ValueError, BadInput) as error:
+            except (ValueError, RecursionError, BadInput) as error:
                 _quarantine(workspace, path, error)
         with transaction(workspace) as store:
             store.episodes.add(rows)
-            store.episodes.add_scores(scores)
+            if scores:
+                store.episodes.add_scores(scores)
         for path in taken:
             path.unlink(missing_ok=True)
-        let_others_in()
 
 
 def set_aside(workspace: Workspace, rejections: Iterable[Rejected]) -> Path:
@@ -57,4 +62,5 @@ def _quarantine(workspace: Workspace, path: Path, error: Exception) -> None:
         path.replace(kept)
     except FileNotFoundError:
         return
-    set_aside(workspace, [Rejected(file=str(kept), line=None, reason=str(error)[:300])])
+    reason = explain(error) if isinstance(error, ValidationError) else str(error)
+    set_aside(workspace, [Rejected(file=str(kept), line=None, reason=reason[:300])])

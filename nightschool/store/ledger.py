@@ -28,7 +28,8 @@ class Ledger:
         return [Proposal.model_validate_json(body) for (body,) in rows]
 
     def proposal(self, prefix: str) -> Proposal:
-        rows = self._rows("SELECT body FROM patches WHERE starts_with(id, ?)", prefix) if prefix else []
+        query = "SELECT body FROM patches WHERE starts_with(id, ?)"
+        rows = self._rows(query, prefix) if prefix and prefix.isascii() else []
         if len(rows) != 1:
             problem = "More than one patch starts with" if rows else "There is no patch"
             raise BadInput(f"{problem} {prefix!r}. `nightschool status` and `nightschool log` list them.")

@@ -104,11 +104,11 @@ def _quote(value: Any) -> str:
 def scores_by_task(path: Path) -> dict[str, list[float]]:
     """Each task's scores in trial order. A bad row is refused, since dropping it would bias a comparison."""
     trials: dict[str, dict[tuple[bool, int], float]] = {}
-    for row in read_scores(path):
+    for place, row in enumerate(read_scores(path)):
         if isinstance(row, Rejected):
             raise BadInput(f"{row} The row is {row.record}")
         task = row.task or row.episode or ""
-        key = (True, row.line) if row.trial is None else (False, row.trial)
+        key = (True, place) if row.trial is None else (False, row.trial)
         if key in trials.setdefault(task, {}):
             raise BadInput(f"{path}, line {row.line}: trial {row.trial} of task {task!r} is there twice. Remove one.")
         trials[task][key] = row.score

@@ -187,7 +187,7 @@ class LateScore(Frozen):
 
     episode: str | None = None
     task: str | None = None
-    trial: int | None = None
+    trial: int | None = Field(default=None, gt=-(2**63), lt=2**63)
     score: float = Field(ge=0, le=1)
     feedback: str = ""
 
