@@ -28,7 +28,7 @@ def doctor(arguments: Namespace, terminal: Terminal) -> int:
     found, config = asyncio.run(examine(workspace, terminal)), workspace.config
     lines = table([(check.status, check.name, check.detail) for check in found.checks])
     if found.night:
-        lines += ["", "A night, if other episodes cost what these two did:"]
+        lines += ["", "A night, estimated from those two episodes:"]
         lines += table(_cost_rows(found.night, config.budget), "  ")
     if gain := found.detectable_gain:
         lines += ["", f"The {config.gate.plan} plan reliably detects a gain of about {gain * 100:.0f} points or more."]
@@ -49,6 +49,9 @@ def _cost_rows(night: Estimate, budget: BudgetConfig) -> list[tuple[str, ...]]:
     usd, minutes = dollars(budget.max_usd) if budget.max_usd else "none", budget.max_minutes
     return [
         ("", "episodes", "tokens", "dollars", "minutes"),
-        *((name, f"{c.episodes:,}", f"{c.tokens:,}", dollars(c.usd), f"{c.minutes:g}") for name, c in costs.items()),
+        *(
+            (name, f"{c.episodes:,}", f"{c.tokens:,}", dollars(c.usd), f"{max(c.minutes, 1):,.0f}")
+            for name, c in costs.items()
+        ),
         ("budget", f"{budget.max_episodes:,}", "", usd, f"{minutes:g}" if minutes else "none"),
     ]

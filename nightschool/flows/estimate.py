@@ -26,7 +26,7 @@ class Cost(Frozen):
 class Estimate(Frozen):
     typical: Cost
     at_most: Cost
-    """With every round and every meta retry used, were there no budget."""
+    """Every round and meta retry is used, every episode runs to `max_steps`, and no budget stops it."""
 
     def over(self, budget: BudgetConfig) -> list[str]:
         """The limits that would cut a typical night short."""
@@ -39,13 +39,16 @@ def estimate(config: Config, train: int, heldout: int, sample: Sequence[Trace], 
     used, candidates = sum((t.usage for t in sample), Usage()), config.gate.candidates
     meta_tokens, meta_usd = _meta_call(config)
 
-    def cost(episodes: int, meta_calls: int) -> Cost:
-        share = episodes / len(sample)
+    steps = [step.usage.tokens for trace in sample for step in trace.steps]
+    longest = config.require_agent().max_steps * len(sample)
+
+    def cost(episodes: int, meta_calls: int, dearer: float = 1, slower: float = 1) -> Cost:
+        share = episodes / len(sample) * max(dearer, 1)
         return Cost(
             episodes=episodes,
             tokens=round(used.tokens * share) + meta_calls * meta_tokens,
             usd=None if used.usd is None or meta_usd is None else round(used.usd * share + meta_calls * meta_usd, 4),
-            minutes=round(episodes * seconds / 60, 1),
+            minutes=round(episodes * seconds * max(slower, 1) / 60, 1),
         )
 
     rounds = power.max_rounds(config.gate.plan)
@@ -55,7 +58,12 @@ def estimate(config: Config, train: int, heldout: int, sample: Sequence[Trace], 
     guarding = 0 if config.gate.plan == "single" else candidates * 2 * guard.SUSPECTS * len(guard.ROUNDS)
     return Estimate(
         typical=cost(train + arms * heldout * min(rounds, TYPICAL_ROUNDS), MAX_CONSULTED + candidates),
-        at_most=cost(train + most_arms * heldout * rounds + guarding, 2 * MAX_CONSULTED * TRIES),
+        at_most=cost(
+            train + most_arms * heldout * rounds + guarding,
+            2 * MAX_CONSULTED * TRIES,
+            dearer=longest * max(steps, default=0) / (used.tokens or 1),
+            slower=longest / (len(steps) or 1),
+        ),
     )
 
 

@@ -87,7 +87,7 @@ def tokens_by_night(nights: Sequence[Run]) -> Chart | None:
 
 
 def dollars_by_night(nights: Sequence[Run]) -> Chart | None:
-    return _by_night({night.id: night.usage.usd for night in nights}, "${:,g}".format, dollars)
+    return _by_night({night.id: night.usage.usd for night in nights}, _price_tick, dollars)
 
 
 def dollars(usd: float | None) -> str:
@@ -112,6 +112,10 @@ def _by_night(
 def _round_up(value: float, smallest_step: float) -> float:
     step = max(10.0 ** math.floor(math.log10(value)), smallest_step)
     return math.ceil(value / step) * step
+
+
+def _price_tick(usd: float) -> str:
+    return f"${usd:.2f}" if 0.01 <= usd < 1 else f"${usd:,g}"
 
 
 def _compact(value: float) -> str:

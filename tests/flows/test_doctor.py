@@ -1,5 +1,6 @@
 import itertools
 import re
+import sys
 import uuid
 
 import pytest
@@ -8,7 +9,7 @@ from nightschool.flows.isolation import compare_runs
 from nightschool.store.database import transaction
 from nightschool.traces.trace import Call, Observation, Step, Trace
 from tests.support.server import Raw, call, say
-from tests.support.workspaces import make_workspace, night
+from tests.support.workspaces import make_workspace
 
 ENVIRONMENT = """
 import uuid
@@ -53,17 +54,20 @@ def custom(tmp_path, server):
     return made
 
 
-def test_the_estimate_foretells_the_night_and_nothing_is_stored(tmp_path, server, doctor):
-    home = make_workspace(tmp_path, server.url, agent={"input_usd_per_million": 2, "output_usd_per_million": 2})
+def test_the_estimate_foretells_the_night_and_nothing_is_stored(tmp_path, server, doctor, pending):
+    home = make_workspace(tmp_path / "new", server.url, agent={"input_usd_per_million": 2, "output_usd_per_million": 2})
     code, checks, found = doctor(home)
     assert (code, checks["isolation"]["status"], checks["budget"]["status"]) == (0, "ok", "ok")
     assert found["detectable_gain"] == pytest.approx(1.5 / 20**0.5)
     with transaction(home) as store:
         assert not any((store.episodes.count_with([]), store.ledger.runs(), store.ledger.splits()[0]))
     assert not home.spool.waiting()
-    typical, run = found["night"]["typical"], night(home).run
+    with transaction(pending) as store:
+        typical, run = found["night"]["typical"], store.ledger.last_run("night")
     assert typical["episodes"] == run.episodes == found["night"]["at_most"]["episodes"]
-    assert run.usage.usd / 3 < typical["usd"] < run.usage.usd * 3
+    assert run.usage.tokens / 3 < typical["tokens"] < run.usage.tokens * 3
+    assert run.usage.tokens < found["night"]["at_most"]["tokens"]
+    assert typical["usd"] == pytest.approx(typical["tokens"] * 2e-6, abs=1e-4)
 
 
 def test_a_small_budget_is_a_warning_and_an_unknown_price_is_not_zero(custom, cli):
@@ -136,3 +140,24 @@ def test_one_run_names_every_problem_of_the_workspace(tmp_path, server, doctor):
     code, checks, _ = doctor(home)
     assert code == 2
     assert {name for name, check in checks.items() if check["status"] == "failed"} == {"config", "memory", "tasks"}
+
+
+AGENT = """
+import json, os, pathlib, urllib.request
+body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "Go."}]}).encode()
+url = os.environ["NIGHTSCHOOL_URL"] + "/chat/completions"
+urllib.request.urlopen(urllib.request.Request(url, body, {"Content-Type": "application/json"})).read()
+left = pathlib.Path("left-behind")
+print(int(left.exists()))
+left.touch()
+"""
+
+
+def test_a_command_that_leaves_state_behind_is_found_and_its_episodes_are_not_stored(tmp_path, server, doctor):
+    (tmp_path / "agent.py").write_text(AGENT)
+    (tmp_path / "tasks.csv").write_text("id,prompt\n" + "".join(f"t{n},Go.\n" for n in range(60)))
+    command = {"run": [sys.executable, "agent.py"], "tasks": "tasks.csv", "sandboxed": True}
+    home = make_workspace(tmp_path, server.url, "command", command=command)
+    code, checks, _ = doctor(home)
+    assert code == 2 and "scored 0, and in the second run 1" in checks["isolation"]["detail"]
+    assert not home.spool.waiting()

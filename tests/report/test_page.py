@@ -8,7 +8,7 @@ from nightschool.components.memory import Memory
 from nightschool.components.versions import Version
 from nightschool.records.diagnosis import Citation, Diagnosis
 from nightschool.records.history import AuditEntry, Run
-from nightschool.report import charts
+from nightschool.report import charts, contents
 from nightschool.report.failures import Failures
 from nightschool.report.viewer import TraceView
 from nightschool.store.database import transaction
@@ -173,9 +173,11 @@ def test_out_names_the_file_and_a_folder_is_refused(pending, cli, tmp_path):
     assert refused.code == 2 and "--out" in refused.err
 
 
-def test_more_history_does_not_make_a_larger_report(pending, report):
+def test_more_history_does_not_make_a_larger_report(pending, report, monkeypatch):
+    for limit in ("NIGHTS", "HISTORY"):
+        monkeypatch.setattr(contents, limit, 5)
     patch, sizes = the_patch(pending), []
-    for numbers in (range(100, 170), range(170, 260)):
+    for numbers in (range(100, 106), range(106, 120)):
         runs = [Run(id=f"night-{n}", parent="p", fingerprint="f", usage=Usage(input_tokens=9)) for n in numbers]
         save(pending, *runs, *(patch.but(id=f"p{n}") for n in numbers))
         sizes.append(report(pending).size)
