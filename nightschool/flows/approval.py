@@ -8,6 +8,7 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.flow_engine import run_flow_async
 from prefect.flow_runs import asuspend_flow_run
 from prefect.input import RunInput
+from prefect.logging import get_logger, get_run_logger
 from prefect.states import Cancelled, Completed, Failed
 from pydantic import Field
 
@@ -29,6 +30,8 @@ class Decision(RunInput):
 async def run_approval(workspace: Workspace, run: FlowRun) -> State:
     """Runs twice for one patch: to open the form, and with its answer."""
     first = run.run_count == 0
+    # Prefect logs a suspension as an error.
+    get_logger("flow_runs").addFilter(lambda line: not line.getMessage().startswith("Finished in state Suspended"))
 
     @flow(name=APPROVAL, persist_result=False, retries=0, log_prints=False)
     async def approval(patch: str) -> State:
@@ -40,7 +43,9 @@ async def run_approval(workspace: Workspace, run: FlowRun) -> State:
             pages = patch_pages(workspace, proposal)
             if first:
                 await publish(pages)
-            form = Decision.with_initial_data(description="\n\n".join(page.markdown for page in pages))
+                get_run_logger().info("To approve or reject, choose Resume in the menu at the top right.")
+            evidence = ["Read, then decide at the bottom.", *(page.markdown for page in pages)]
+            form = Decision.with_initial_data(description="\n\n".join(evidence))
             answer = await asuspend_flow_run(wait_for_input=form, key="decision")
             return await asyncio.to_thread(_decide, workspace, proposal, answer)
         except Exception as error:

@@ -11,13 +11,14 @@ from nightschool.records.history import Proposal, Run
 from nightschool.report.review import Facts, Review
 from nightschool.workspace import Workspace
 
-WIDTH = 72
-"""The UI does not wrap the lines of a fence."""
+WIDTH = 66
+"""The UI does not wrap the lines of a fence, and its form shows this many characters."""
 
 
 @dataclass(frozen=True)
 class Page:
     key: str
+    about: str
     markdown: str
 
 
@@ -38,9 +39,14 @@ def patch_pages(workspace: Workspace, proposal: Proposal) -> tuple[Page, Page]:
     review = Review.of(proposal, workspace.versions)
     title = f"## Patch {proposal.id} to {proposal.patch.component}"
     diff = _fenced(shown(workspace, review.diff), "diff")
+    results = _facts(workspace, review.results())
     return (
-        Page(f"patch-{proposal.id}", f"{title}\n\n{diff}\n\n{_facts(workspace, review.why())}"),
-        Page(f"gate-{proposal.id}", f"## The gate on {proposal.id}\n\n{_facts(workspace, review.results())}"),
+        Page(
+            f"patch-{proposal.id}",
+            "The diff and its reasons",
+            f"{title}\n\n{diff}\n\n{_facts(workspace, review.why())}",
+        ),
+        Page(f"gate-{proposal.id}", "The verdict and its arithmetic", f"## The gate on {proposal.id}\n\n{results}"),
     )
 
 
@@ -54,7 +60,7 @@ def _diagnoses(workspace: Workspace, run: Run) -> Page:
             *(("Evidence", f"{c.task or c.trace}, step {c.step}: {c.quote}") for c in found.citations),
         ]
         parts += [f"### {number}. {found.component}", _facts(workspace, facts)]
-    return Page("diagnoses", "\n\n".join(parts))
+    return Page("diagnoses", "What went wrong, and where", "\n\n".join(parts))
 
 
 def _cost(workspace: Workspace, run: Run) -> Page:
@@ -67,7 +73,7 @@ def _cost(workspace: Workspace, run: Run) -> Page:
         ("Minutes", f"{run.seconds / 60:.1f}"),
         *(("Note", note) for note in run.notes),
     ]
-    return Page("cost", f"## The cost of {run.id}\n\n{_facts(workspace, facts)}")
+    return Page("cost", "Episodes, tokens and price", f"## The cost of {run.id}\n\n{_facts(workspace, facts)}")
 
 
 def _facts(workspace: Workspace, facts: Facts) -> str:

@@ -1,9 +1,10 @@
 """The night as a Prefect flow: a task for each stage, live progress, a log and artifacts."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 from uuid import UUID
 
 from prefect import flow, tags, task
@@ -129,13 +130,12 @@ class PrefectObserver:
         changed, self._changed = self._changed, {}
         with suppress(Exception):
             for name, (done, total) in changed.items():
-                bar: dict[str, Any] = {"progress": 100 * done / (total or done or 1)}
-                bar["description"] = f"{name}: {done}" + (f" of {total}" if total else "")
+                percent, count = (100 * done / total, f"{done} of {total}") if total else (0, str(done))
                 if name in self._bars:
-                    await aupdate_progress_artifact(self._bars[name], **bar)
+                    await aupdate_progress_artifact(self._bars[name], percent, count)
                 else:
-                    key = "-".join(["progress", *"".join(c if c.isalnum() else " " for c in name.lower()).split()])
-                    self._bars[name] = await acreate_progress_artifact(key=key, **bar)
+                    key = "-".join(["progress", *re.findall("[a-z0-9]+", name.lower())])
+                    self._bars[name] = await acreate_progress_artifact(percent, key, count)
             state = (await self._client.read_flow_run(self._run)).state
             return bool(state and (state.is_cancelling() or state.is_cancelled()))
         return False

@@ -14,7 +14,7 @@ from prefect.client.schemas import filters
 from prefect.client.schemas.objects import FlowRun, State, StateType
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
-from prefect.settings import temporary_settings
+from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 from prefect.states import Crashed
 
 from nightschool.errors import RunFailed
@@ -49,8 +49,6 @@ def without_password(url: str) -> str:
 @asynccontextmanager
 async def connected(address: Address) -> AsyncIterator[PrefectClient]:
     """Flows, tasks and logs inside report to this server."""
-    from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL
-
     with temporary_settings({PREFECT_API_URL: address.api, PREFECT_API_AUTH_STRING: address.auth}):
         await _require_answer(address)
         try:
@@ -80,7 +78,7 @@ async def _require_answer(address: Address) -> None:
 
 async def publish(pages: Iterable[Page]) -> None:
     for page in pages:
-        await acreate_markdown_artifact(page.markdown, key=page.key)
+        await acreate_markdown_artifact(page.markdown, page.key, page.about)
 
 
 async def runs_of(client: PrefectClient, workspace: Workspace, flow: str, *types: StateType) -> list[FlowRun]:

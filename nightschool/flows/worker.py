@@ -9,7 +9,7 @@ from uuid import UUID
 from prefect.client.orchestration import PrefectClient
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import Pause
-from prefect.states import Cancelled
+from prefect.states import Cancelled, Failed
 
 from nightschool.errors import NightschoolError
 from nightschool.flows.approval import run_approval
@@ -42,7 +42,9 @@ async def _night(client: PrefectClient, workspace: Workspace, run: FlowRun, log:
     except WorkspaceBusy as busy:
         await close(client, run.id, Cancelled(name="Skipped", message=str(busy)))
     except Exception as error:
-        log.say(f"The night failed: {cause(workspace, error)}")
+        message = shown(workspace, cause(workspace, error))
+        log.say(f"The night failed: {message}")
+        await close(client, run.id, Failed(message=message))
 
 
 async def _work(workspace: Workspace, flow: str, id: UUID) -> None:

@@ -34,6 +34,13 @@ def api(url, path, body=None, headers=None):
         return json.loads(response.read() or "null")
 
 
+def is_down(url):
+    try:
+        return not api(url, "/health")
+    except OSError:
+        return True
+
+
 def runs(url, workspace, flow="nightschool"):
     """A workspace's flow runs, oldest first. Its folder's name must be its own among the tests."""
     found = api(url, "/flow_runs/filter", {"flows": {"name": {"any_": [flow]}}, "sort": "EXPECTED_START_TIME_ASC"})
