@@ -82,7 +82,11 @@ class _Contest:
         warnings = dict.fromkeys([*verdict.warnings, *power.warnings(len(self._tasks), self._uses)])
         before, after = (round(fmean(tokens or [0]), 1) for tokens in self._tokens)
         effects = self._proposal.effects.but(
-            fired=self._fired, episodes=len(self._tokens[1]), tokens_before=before, tokens_after=after, heldout_uses=self._uses
+            fired=self._fired,
+            episodes=len(self._tokens[1]),
+            tokens_before=before,
+            tokens_after=after,
+            heldout_uses=self._uses,
         )
         return self._proposal.but(verdict=verdict.but(warnings=tuple(warnings)), effects=effects)
 

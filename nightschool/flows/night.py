@@ -59,9 +59,7 @@ async def run_proposal(workspace: Workspace, folder: Path, who: str, why: str, o
         _announce(session)
         if (chosen := candidates.unfinished(patch, session)) is None:
             # A person may overrule a person's rejection, but not ask the gate twice.
-            screen = _screen(
-                session, _teachable(session), {patch_key(p) for p in candidates.tried(session, False)}
-            )
+            screen = _screen(session, _teachable(session), {patch_key(p) for p in candidates.tried(session, False)})
             try:
                 chosen = candidates.proposal_for(Draft(patch, screen.edit(patch), None, why, who), session, screen)
             except Screened as error:

@@ -11,7 +11,7 @@ from pathlib import Path
 import duckdb
 from filelock import FileLock, Timeout
 
-from nightschool.errors import RunFailed
+from nightschool.errors import BadInput, RunFailed
 from nightschool.store.episodes import Episodes
 from nightschool.store.ledger import Ledger
 from nightschool.store.schema import migrate
@@ -48,6 +48,8 @@ class Store:
 def transaction(workspace: Workspace) -> Iterator[Store]:
     """All of the block is committed, or none of it. Never nest two."""
     path = workspace.data / "nightschool.duckdb"
+    if "?" in str(path):  # DuckDB takes the rest for a URL's query, and would write its log somewhere else.
+        raise BadInput(f"The database cannot be kept in {workspace.root}, whose path has a `?`. Rename that folder.")
     workspace.data.mkdir(exist_ok=True)
     try:
         with (

@@ -28,4 +28,6 @@ def meta_requests(server):
 
 
 def episodes_begun(requests):
-    return sum(body["model"] != "coach" and all(m["role"] != "assistant" for m in body["messages"]) for body in requests)
+    return sum(
+        body["model"] != "coach" and all(m["role"] != "assistant" for m in body["messages"]) for body in requests
+    )

@@ -1,0 +1,7 @@
+checks:
+- name: always
+  kind: pre_write
+  tools:
+  - ship
+  require: 'true'
+  message: Wait.
