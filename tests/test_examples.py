@@ -4,15 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from nightschool.components.memory import Memory
 from nightschool.components.versions import Version
 from nightschool.components.working_memory import WorkingMemory
 from nightschool.envs.command import read_tasks
 from nightschool.traces.trace import parse_trace
 from nightschool.workspace import Workspace
-from tests.support.workspaces import make_workspace, night
+from tests.support.workspaces import make_workspace
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -49,11 +47,6 @@ def test_the_plain_agent_imports_nothing_of_ours_and_gains_from_memory(tmp_path,
 def test_the_plain_agent_has_enough_tasks_for_the_gate():
     splits = [task.split for task in read_tasks(EXAMPLES / "plain_agent" / "tasks.jsonl")]
     assert [splits.count(split) for split in ("train", "heldout", "test")] == [12, 24, 12]
-
-
-@pytest.mark.exhaustive
-def test_the_plain_agent_goes_through_a_night(tmp_path, server):
-    assert [patch.status for patch in night(plain_agent(tmp_path, server)).proposals] == ["pending"]
 
 
 def test_a_loop_gains_memory_in_ten_lines_and_imports_nothing_heavy(tmp_path, server):

@@ -108,7 +108,6 @@ class LiveEpisodes:
         except Exception as error:
             relay = Relay(Version.of(Memory()), header, config, self._upstream)
             relay.fault(error)
-            self._say(f"Episode {episode} runs with no memory: {error}")
         live = self._live[name] = Live(name, relay)
         return live
 

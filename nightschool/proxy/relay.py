@@ -6,12 +6,12 @@ import uuid
 from dataclasses import replace
 
 from nightschool.components.versions import Version
+from nightschool.components.working_memory import WorkingMemory
 from nightschool.config import Config
 from nightschool.contract import Score, Tool
 from nightschool.harness.episode import Episode
 from nightschool.proxy.upstream import Client, Upstream
 from nightschool.proxy.wire import Answer, Body, Refused, answer_with
-from nightschool.traces.chat import Message
 from nightschool.traces.trace import Ending, Trace, Usage
 
 
@@ -27,6 +27,7 @@ class Relay:
         self.failure = ""
         """Why the latest request got no reply."""
         self._steps, self._has_tools, self._aside = 0, False, Usage()
+        self._earlier_faults: tuple[str, ...] = ()
         self._episode = self._open(())
 
     async def exchange(self, body: Body, client: Client) -> Answer:
@@ -47,6 +48,7 @@ class Relay:
 
     def end(self, ending: Ending, score: float | Score | None = None, error: str = "") -> Trace:
         trace = self._episode.end(ending, score, error)
+        trace = trace.but(faults=self._earlier_faults + trace.faults)
         if not trace.steps or not self._aside.calls:
             return trace
         *earlier, last = trace.steps
@@ -62,28 +64,15 @@ class Relay:
         self._learn_tools(body)
         client = replace(client, pour=None) if self._may_hold() else client
         while self._steps != self._max_steps:
-            answer = await self._upstream.send(body | {"messages": await self._prepare(body["messages"])}, client)
+            prepared = await self._episode.aprepare(body["messages"])
+            answer = await self._upstream.send(body | {"messages": prepared}, client)
             if answer.message is None:
                 return answer
             self._steps += 1
-            if self._stands(answer.message, answer.usage) or client.pour:
+            if self._episode.review(answer.message, answer.usage) or client.pour:
                 return answer
-        await self._prepare(body["messages"])  # The last results belong in the trace.
+        await self._episode.aprepare(body["messages"])  # The last results belong in the trace.
         return self._last_word(body)
-
-    async def _prepare(self, messages: list[Message]) -> list[Message]:
-        try:
-            return await self._episode.aprepare(messages)
-        except Exception as error:
-            self.fault(error)
-            return messages
-
-    def _stands(self, reply: Message, usage: Usage) -> bool:
-        try:
-            return self._episode.review(reply, usage)
-        except Exception as error:
-            self.fault(error)
-            return True
 
     def _may_hold(self) -> bool:
         memory = self.version.memory
@@ -98,19 +87,21 @@ class Relay:
     def _learn_tools(self, body: Body) -> None:
         """The loop begins with the first request that has tools. Any before it were asides."""
         if self._has_tools or not (schemas := body.get("tools") or body.get("functions")):
-            return None
+            return
         self._has_tools = True
         try:
             episode = self._open(tuple(map(self._config.tools.tool, schemas)))
         except Exception as error:
-            return self.fault(error)
-        earlier, self._episode, self._steps = self._episode.end("unknown"), episode, 0
-        self._aside += earlier.usage
-        return None
+            self.fault(error)
+        else:
+            earlier, self._episode, self._steps = self._episode.end("unknown"), episode, 0
+            self._aside, self._earlier_faults = earlier.usage, earlier.faults
 
     def _open(self, tools: tuple[Tool, ...]) -> Episode:
-        config, header = self._config, self._header.but(tools=tools)
-        return Episode(self.version, header, config.tools, config.memory.max_tokens, self._upstream.ask)
+        config, header, version = self._config, self._header.but(tools=tools), self.version
+        if not tools:  # No goal could ever close, so a board or a stop check would only nag.
+            version = replace(version, memory=replace(version.memory, working_memory=WorkingMemory()))
+        return Episode(version, header, config.tools, config.memory.max_tokens, self._upstream.ask)
 
     def _last_word(self, body: Body) -> Answer:
         """Text first, which lets an agent stop and grade its work. One that goes on gets an error."""

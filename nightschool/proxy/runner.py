@@ -11,6 +11,7 @@ from aiohttp import web
 from nightschool.components.versions import Version
 from nightschool.contract import Score, Task
 from nightschool.envs.command import Command, CommandFailed
+from nightschool.errors import NightschoolError
 from nightschool.llm.budget import OutOfBudget
 from nightschool.llm.failures import AgentOverran, CallFailed
 from nightschool.llm.model import Model
@@ -71,8 +72,10 @@ def _ended(relay: Relay, outcome: Score | BaseException, failures: list[Exceptio
     for failure in failures:
         if isinstance(failure, OutOfBudget):
             return relay.end("out_of_budget", error=str(failure))
-        if not isinstance(failure, CallFailed):
+        if isinstance(failure, NightschoolError):
             raise failure
+        if not isinstance(failure, CallFailed):
+            return relay.end("environment_error", error=f"the command's request cannot be sent: {failure!r}")
         if not isinstance(failure, AgentOverran):
             return relay.end("infrastructure_error", error=str(failure))
     if not isinstance(outcome, Score | CommandFailed):
