@@ -20,6 +20,7 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Crashed, Failed, Pending
 
+from nightschool.config import ScheduleConfig
 from nightschool.errors import BadInput
 from nightschool.flows import lifeline
 from nightschool.flows.artifacts import shown
@@ -41,17 +42,25 @@ class Dispatcher:
     address: Address
     workspace: Workspace
     say: Say
+    _schedule: ScheduleConfig | None = None
     _deployments: dict[str, UUID] = field(default_factory=dict)
     _workers: dict[UUID, tuple[str, "subprocess.Popen[bytes]"]] = field(default_factory=dict)
     _opened: dict[str, float] = field(default_factory=dict)
 
     async def deploy(self) -> None:
         schedule, name = self.workspace.config.schedule, label(self.workspace)
-        cron = DeploymentScheduleCreate(schedule=CronSchedule(cron=schedule.cron, timezone=schedule.timezone))
+        try:
+            cron = DeploymentScheduleCreate(schedule=CronSchedule(cron=schedule.cron, timezone=schedule.timezone))
+        except ValueError:
+            raise BadInput(
+                f'Prefect cannot follow schedule.cron "{schedule.cron}" in {schedule.timezone}. '
+                'Use five fields, such as "0 2 * * *", and a time zone such as "Europe/Paris".'
+            ) from None
         for flow, schedules in ((NIGHT, [cron]), (APPROVAL, [])):
             self._deployments[flow] = await self.client.create_deployment(
                 await self.client.create_flow_from_name(flow), name, schedules=schedules, tags=[name], paused=False
             )
+        self._schedule = schedule
 
     async def round(self) -> None:
         mistake = await self._reload()
@@ -72,14 +81,12 @@ class Dispatcher:
 
     async def _reload(self) -> str | None:
         """Follows edits of the config, and gives its mistake if it has one."""
-        before = self.workspace.config.schedule
         try:
             self.workspace = Workspace.open(self.workspace.root)
+            if self.workspace.config.schedule != self._schedule:
+                await self.deploy()
         except BadInput as mistake:
             return shown(self.workspace, str(mistake))
-        if self.workspace.config.schedule != before or not self._deployments:
-            self._deployments.clear()
-            await self.deploy()
         return None
 
     async def _close_ended(self) -> None:
@@ -158,6 +165,7 @@ class Dispatcher:
         if (await self.client.set_flow_run_state(run.id, Pending())).status != SetStateStatus.ACCEPT:
             return
         environment = os.environ | {"PREFECT_API_URL": self.address.api}
+        environment |= {"PREFECT_API_AUTH_STRING": self.address.auth} if self.address.auth else {}
         process = lifeline.spawn(
             "nightschool.flows.worker", self.workspace.root, flow, run.id, env=environment, stdout=sys.__stderr__
         )

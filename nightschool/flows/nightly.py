@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
@@ -40,6 +41,8 @@ async def run_flow(
 ) -> Outcome:
     """Call it with the workspace's lock held. Prefect is told of an error in redacted words, and never handed one."""
     ended: asyncio.Future[Outcome] | None = None
+    # A failed night cancels its other calls, and litellm drops those that it had not yet begun.
+    warnings.filterwarnings("ignore", "coroutine '.*completion' was never awaited")
 
     @flow(name=NIGHT, flow_run_name="night", persist_result=False, retries=0, log_prints=False)
     async def night() -> State:
@@ -107,7 +110,7 @@ class PrefectObserver:
 
         await self._take_name()
         with suppress(Exception):
-            await stage(return_state=True)
+            await stage(return_state=True)  # type: ignore[misc]  # Prefect's overloads forget that it is async.
         return await (ended or self._terminal.stage(name, work))
 
     def progress(self, label: str, done: int, total: int) -> None:
