@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationError, model_validator
 
 from nightschool.errors import BadInput
-from nightschool.files import read_text
+from nightschool.files import read_text, with_plain_spaces
 from nightschool.frozen import Frozen
 from nightschool.traces.conventions import Conventions, Pattern
 
@@ -47,7 +47,7 @@ Url = Annotated[str, AfterValidator(_http)]
 
 
 class ModelConfig(Frozen):
-    model: str = Field(min_length=1)
+    model: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     """Any litellm name, `local/smollm2-360m`, `local/smollm2-1.7b`, or the path of a GGUF file."""
     api_base: Url | None = None
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
@@ -55,7 +55,7 @@ class ModelConfig(Frozen):
     temperature: float | None = Field(default=None, ge=0, le=2)
     """By default the provider's own, and 0 for a local model."""
     max_tokens: int | None = Field(default=None, gt=0)
-    timeout: float = Field(default=120, gt=0)
+    timeout: float = Field(default=120, gt=0, allow_inf_nan=False)
     """Seconds for one call."""
     tool_calls: Literal["native", "schema", "grammar"] | None = None
     """By default `grammar` for a local model, and `native` for any other."""
@@ -162,9 +162,16 @@ class Config(Frozen):
         return self.agent
 
 
+_TABLES = [name for name in Config.model_fields if name not in ("environment", "options")]
+_FORMS = {
+    "api_key_env": 'the name of a variable, such as "MY_API_KEY", and not the key itself',
+    "pinned": 'a component or component/name, such as "checkers" or "skills/refund-*"',
+}
+
+
 def load_config(path: Path) -> Config:
     try:
-        return Config.model_validate(tomllib.loads(read_text(path)))
+        return Config.model_validate(tomllib.loads(with_plain_spaces(read_text(path))))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise BadInput(f"{path} is not valid TOML: {error}. Correct that line.") from None
     except ValidationError as error:
@@ -176,10 +183,19 @@ def _problem(location: tuple[int | str, ...], kind: str, message: str) -> str:
     key = ".".join(map(str, location))
     if kind == "missing":
         return f"{key} is missing. Add it."
+    if kind in ("model_type", "dict_type"):
+        return f"{key} must be a table. Write [{key}] on a line, and its settings below."
+    if kind == "string_pattern_mismatch":
+        return f"{key} must be {_FORMS[str(location[1])]}."
     if kind != "extra_forbidden":
         return f"{key}: {message.removeprefix('Value error, ').replace('tuple', 'list')}."
     if location[-1] == "api_key":
         return f"{key}: keys do not belong in this file. Export the key, and name its variable in api_key_env."
+    if location[-1] in Config.model_fields:
+        return f"{key} is not a setting. Move {location[-1]} above the first [table]."
+    homes = [f"[{name}]" for name in _TABLES if location[-1] in _table((name,)).model_fields]
+    if homes:
+        return f"{key} is not a setting. Move {location[-1]} under {' or '.join(homes)}."
     known = list(_table(location[:-1]).model_fields)
     close = difflib.get_close_matches(str(location[-1]).lower(), known, n=1)
     return f"{key} is not a setting. " + (f"Did you mean {close[0]}?" if close else f"Use: {', '.join(known)}.")

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import uuid
 from pathlib import Path
 
@@ -37,6 +38,11 @@ def decode(data: bytes) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         return data.decode("cp1252", errors="replace")
+
+
+def with_plain_spaces(text: str) -> str:
+    """Settings copied from a web page have no-break spaces in their indentation and around their keys."""
+    return re.sub(r"(?m)^[ \xa0-]*(?:\w[\w.-]*[ \xa0]*[:=][ \xa0]*)?", lambda m: m[0].replace("\xa0", " "), text)
 
 
 def read_text(path: Path) -> str:

@@ -39,6 +39,6 @@ class Checkers(Frozen):
     def _index(self) -> dict[tuple[Kind, str | None], list[Check]]:
         index: dict[tuple[Kind, str | None], list[Check]] = {}
         for check in self.checks:
-            for tool in check.tools or (None,):
+            for tool in dict.fromkeys(check.tools or (None,)):
                 index.setdefault((check.kind, tool), []).append(check)
         return index

@@ -31,6 +31,13 @@ VARIABLES = {
 # With these, a short expression can double a string until it fills the memory.
 _EXCLUDED = "stdlib: {exclude_macros: [map, filter], exclude_functions: [{name: _+_}]}"
 
+_TEXT = re.compile(
+    r"""//[^\n]*|[rR][bB]?('{3}|"{3}|['"]).*?\1|('{3}|"{3}|['"])(?:\\.|[^\\])*?\2""",
+    re.DOTALL,
+)
+"""CEL's comments, raw strings and strings."""
+_UNSAFE = re.compile("[\0\ud800-\udfff]")
+
 
 class ConditionFailed(Exception):
     """A condition gave an error, or something other than true or false."""
@@ -56,6 +63,9 @@ def _compiled(condition: str) -> Any:
         raise ValueError(f"is not valid CEL (+, map and filter are not available): {reason}") from None
     if program.return_type().name() not in ("BOOL", "DYN"):
         raise ValueError("must be true or false")
+    # `[[a, a]].all(b, [[b, b]].all(c, …))` doubles a value at each turn, within the iteration budget.
+    if re.search(r"[\[{][^\]}]*[\[{]", _TEXT.sub("", condition)):
+        raise ValueError("must not have brackets inside brackets. Write args.name for args['name']")
     return program
 
 
@@ -69,7 +79,10 @@ Condition = Annotated[str, Field(max_length=MAX_LENGTH), AfterValidator(_valid)]
 
 def holds(condition: str, facts: Mapping[str, Any]) -> bool:
     """`facts` must have been through `plain`."""
-    value = _compiled(condition).eval(data=facts)
+    try:
+        value = _compiled(condition).eval(data=facts)
+    except RuntimeError as error:  # The iteration budget ran out.
+        raise ConditionFailed(str(error)[:200]) from None
     # CEL returns its errors as values, and every value is truthy.
     if value.type().name() != "BOOL":
         raise ConditionFailed(str(value.value())[:200])
@@ -79,7 +92,7 @@ def holds(condition: str, facts: Mapping[str, Any]) -> bool:
 def plain(value: Any, depth: int = 20) -> Any:
     """A JSON value without what CEL cannot take: NULs, lone surrogates, huge integers, deep nesting."""
     if isinstance(value, str):
-        return re.sub("[\0\ud800-\udfff]", "\ufffd", value)
+        return _UNSAFE.sub("\ufffd", value)
     if isinstance(value, dict):
         return {plain(str(key)): plain(item, depth - 1) for key, item in value.items()} if depth else {}
     if isinstance(value, list | tuple):

@@ -3,6 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
+from heapq import nsmallest
 
 from nightschool.components.skills import Skill
 from nightschool.components.words import masked, stems
@@ -13,9 +15,11 @@ class Library:
         self._by_name = {skill.name: skill for skill in skills}
         self._by_tool: dict[str, list[Skill]] = defaultdict(list)
         self._by_word: dict[str, list[str]] = defaultdict(list)
-        self._errors = [(masked(phrase).lower(), skill) for skill in skills for phrase in skill.errors]
+        self._errors = [(masked(text).lower(), skill) for skill in skills for text in skill.errors if text.strip()]
+        # The same goal and the same error come up at step after step.
+        self.best_for, self._about_shape = lru_cache(256)(self._best_for), lru_cache(256)(self._naming)
         for skill in skills:
-            for tool in skill.tools:
+            for tool in set(skill.tools):
                 self._by_tool[tool].append(skill)
             for word in stems(f"{skill.name} {skill.description} {' '.join(skill.tools)}"):
                 self._by_word[word].append(skill.name)
@@ -31,15 +35,18 @@ class Library:
 
     def about_error(self, tool: str, error: str) -> list[Skill]:
         """The skills that name this error, then those that name its tool and no error at all."""
-        shape = masked(error).lower()
+        return self._about_shape(tool, masked(error).lower())
+
+    def _naming(self, tool: str, shape: str) -> list[Skill]:
         named = {skill.name: skill for phrase, skill in self._errors if phrase in shape}
         return [*named.values(), *(skill for skill in self.about_tool(tool) if not skill.errors)]
 
-    def best_for(self, text: str, limit: int) -> list[Skill]:
+    def _best_for(self, text: str, limit: int) -> list[Skill]:
         """By shared words, with rare ones counting for more."""
         scores: dict[str, float] = defaultdict(float)
         for word in sorted(stems(text)):
             names = self._by_word.get(word, ())
+            weight = math.log(1 + len(self._by_name) / max(len(names), 1))
             for name in names:
-                scores[name] += math.log(1 + len(self._by_name) / len(names))
-        return [self._by_name[name] for name in sorted(scores, key=lambda n: (-scores[n], n))[:limit]]
+                scores[name] -= weight
+        return [self._by_name[name] for _, name in nsmallest(limit, zip(scores.values(), scores, strict=True))]

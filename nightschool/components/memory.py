@@ -1,6 +1,7 @@
 """A memory: the four components, and the folder of files that holds them."""
 
 import difflib
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -77,6 +78,8 @@ def write_memory(memory: Memory, folder: Path) -> None:
     for name, data in memory.files().items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
+        if name in memory.attachments and data.startswith(b"#!"):  # Other agents run a skill's scripts.
+            (folder / name).chmod(0o755)
 
 
 def read_memory(folder: Path) -> Memory:
@@ -98,7 +101,7 @@ def read_skills(folder: Path) -> Memory:
         if (path := _skill_file(home)) is None:
             continue
         skill = _parsed(path, Skill.from_markdown)
-        if skill.name != home.absolute().name:
+        if skill.name != Path(os.path.normpath(home.absolute())).name:
             raise BadInput(f"{path}: the name {skill.name} differs from its folder's. Rename one of them.")
         skills.append(skill)
         attachments |= {f"skills/{skill.name}/{name}": data for name, data in _attachments(home, path)}
@@ -121,12 +124,16 @@ def _attachments(home: Path, skill_file: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _part(path: Path, model: type[Part]) -> Part:
-    return _parsed(path, lambda text: model.model_validate(from_yaml(text)))
+    def parse(text: str) -> Part:
+        # Deleting a list's last entry leaves a key with no value.
+        return model.model_validate({key: () if value is None else value for key, value in from_yaml(text).items()})
+
+    return _parsed(path, parse)
 
 
 def _parsed(path: Path, parse: Callable[[str], T]) -> T:
     try:
         return parse(read_text(path))
     except ValueError as error:
-        reason = explain(error) if isinstance(error, ValidationError) else error
+        reason = explain(error).replace("valid tuple", "list") if isinstance(error, ValidationError) else error
         raise BadInput(f"{path}: {reason}. Correct the file.") from None

@@ -31,7 +31,9 @@ class SkillsPatch(Frozen):
 
     def apply(self, memory: Memory) -> Memory:
         skills = _merged(memory.skills, self.put, self.remove)
-        return replace(memory, skills=tuple(sorted(skills, key=lambda skill: skill.name)))
+        names = {skill.name for skill in skills}
+        kept = {path: data for path, data in memory.attachments.items() if path.split("/")[1] in names}
+        return replace(memory, skills=tuple(sorted(skills, key=lambda skill: skill.name)), attachments=kept)
 
 
 class WorkingMemoryPatch(Frozen):
@@ -98,8 +100,8 @@ def touches_pinned(patch: Patch, pinned: Sequence[str]) -> list[str]:
 
 def patch_between(old: Memory, new: Memory) -> Patch:
     """A person's edit as a patch."""
-    if any(new.attachments.get(p) != old.attachments.get(p) for p in new.attachments):
-        raise BadInput("A patch cannot add or change files beside SKILL.md. Remove those changes.")
+    if new.attachments != {path: data for path, data in old.attachments.items() if path.split("/")[1] in new.library}:
+        raise BadInput("A patch cannot add, change or delete files beside SKILL.md. Remove those changes.")
     found = []
     for component in get_args(Component):
         (before, was), (after, now) = _contents(old, component), _contents(new, component)

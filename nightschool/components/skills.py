@@ -10,6 +10,7 @@ from pydantic.json_schema import SkipJsonSchema
 from nightschool.components.entry import Entry
 from nightschool.components.yaml_text import from_yaml, to_yaml
 
+_NAMED = ("name", "description")
 _LISTS = ("tools", "errors", "sources")
 _Phrase = Annotated[str, Field(min_length=1, max_length=200)]
 
@@ -41,6 +42,14 @@ class Skill(Entry):
     def _trimmed(cls, body: str) -> str:
         return re.sub(r"\r\n?", "\n", body).strip()
 
+    @field_validator("extra")
+    @classmethod
+    def _only_the_rest(cls, extra: dict[str, Any]) -> dict[str, Any]:
+        metadata = extra.get("metadata", {})
+        if extra.keys() & _NAMED or not isinstance(metadata, dict) or metadata.keys() & _LISTS:
+            raise ValueError("must not restate the skill's name, description, tools, errors or sources")
+        return extra
+
     def markdown(self) -> str:
         own = {key: _joined(getattr(self, key)) for key in _LISTS if getattr(self, key)}
         front = {"name": self.name, "description": self.description, **self.extra}
@@ -50,18 +59,19 @@ class Skill(Entry):
 
     @classmethod
     def from_markdown(cls, text: str) -> "Skill":
-        match = re.fullmatch(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n(.*))?", text, re.DOTALL)
+        match = re.fullmatch(r"(\s*---[ \t]*\n.*?)\n---[ \t]*(?:\n(.*))?", text, re.DOTALL)
         if match is None:
             raise ValueError("it must start with front matter (name, description) between two --- lines")
-        front = from_yaml(match[1])
-        metadata = front.pop("metadata", None) or {}
+        typed, front = from_yaml(match[1].lstrip(" \t")), from_yaml(match[1].lstrip(" \t"), as_text=True)
+        metadata = front.get("metadata") or {}
         if not isinstance(metadata, dict):
             raise ValueError("metadata must map names to text")
         lists = {key: _split(metadata.pop(key)) for key in _LISTS if key in metadata}
-        named = {key: front.pop(key) for key in ("name", "description") if key in front}
-        if metadata:
-            front["metadata"] = {str(key): str(value) for key, value in metadata.items()}
-        extra = json.loads(json.dumps(front, default=str))
+        named = {key: front[key] for key in _NAMED if key in front}
+        others = {str(key): value for key, value in typed.items() if key not in (*_NAMED, "metadata")}
+        extra = json.loads(json.dumps(others, default=str, skipkeys=True)) | (
+            {"metadata": metadata} if metadata else {}
+        )
         return cls.model_validate({**named, **lists, "body": match[2] or "", "extra": extra})
 
 
@@ -74,7 +84,7 @@ def _joined(items: tuple[str, ...]) -> str:
 
 
 def _split(value: Any) -> list[str]:
-    if isinstance(value, str) and value.startswith('["'):
+    if isinstance(value, str) and value.lstrip().startswith('["'):
         try:
             value = json.loads(value)
         except ValueError:

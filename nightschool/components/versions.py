@@ -56,12 +56,16 @@ class Versions:
         return _load(self.folder.absolute() / version)
 
     def active_id(self) -> str | None:
-        return read_text(self._pointer).strip() if self._pointer.exists() else None
+        if not self._pointer.exists():
+            return None
+        if not (version := read_text(self._pointer).strip()):
+            raise BadInput(f"{self._pointer} is empty. Write the id of the active version in it.")
+        return version
 
     def active(self) -> Version:
         """The bare agent, until something else is made active."""
         version = self.active_id()
-        return self.load(version) if version else Version.of(Memory())
+        return Version.of(Memory()) if version is None else self.load(version)
 
     def activate(self, version: str) -> None:
         write_atomically(self._pointer, f"{version}\n")

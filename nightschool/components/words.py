@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 _IDENTIFIER = re.compile(r"[\w#$@-]*\d[\w@-]*(?:[.,:/][\w@-]*\d[\w@-]*)*|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+")
+_WORD = re.compile(r"\w")
 _COMMON = frozenset(
     "a an and are as at be by can do for from i if in is it me my of on or please that the then this to "
     "was we when with you your".split()
@@ -38,12 +39,29 @@ def masked(text: str) -> str:
     return " ".join(_IDENTIFIER.sub("#", text).split())
 
 
+def phrases_of(value: object) -> list[str]:
+    """How a text in lower case would spell a value, or the values inside it."""
+    if isinstance(value, dict | list):
+        return [
+            phrase for item in (value.values() if isinstance(value, dict) else value) for phrase in phrases_of(item)
+        ]
+    if value is None or isinstance(value, bool):
+        return []
+    phrase = str(value).removesuffix(".0") if isinstance(value, float) else str(value).lower().lstrip("#")
+    return [phrase] if phrase.strip() else []
+
+
+def has_phrase(text: str, phrase: str) -> bool:
+    """Searched by hand, because compiling a pattern for each new id would cost more than the rest of a step."""
+    at = text.find(phrase)
+    while at >= 0:
+        if not _WORD.search(text[max(at - 1, 0) : at] + text[at + len(phrase) : at + len(phrase) + 1]):
+            return True
+        at = text.find(phrase, at + 1)
+    return False
+
+
 def mentions(text: str, value: object) -> bool:
     """Whether a value stands in a text as a whole word or phrase."""
-    if isinstance(value, dict | list):
-        return any(mentions(text, item) for item in (value.values() if isinstance(value, dict) else value))
-    if value is None or isinstance(value, bool) or not str(value).strip():
-        return False
-    phrase = f"{value:g}" if isinstance(value, float) else str(value).lower().lstrip("#")
-    text = text.lower()
-    return phrase in text and re.search(rf"(?<!\w){re.escape(phrase)}(?!\w)", text) is not None
+    lowered = text.lower()
+    return any(has_phrase(lowered, phrase) for phrase in phrases_of(value))

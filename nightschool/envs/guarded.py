@@ -39,27 +39,31 @@ class GuardedWorld:
         self.tools = await self._run("tools", lambda: tuple(world.tools), tuple)
         if not all(isinstance(tool, Tool) for tool in self.tools):
             raise WorldFailed("the world's tools must all be nightschool.Tool")
-        self.opening = await self._run("opening", getattr(world, "opening", lambda: task.prompt), str)
+        self.opening = await self._run("opening", lambda: getattr(world, "opening", lambda: task.prompt)(), str)
 
     async def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         return await self._run("call", lambda: self._world.call(name, deepcopy(arguments)), ToolResult)
 
     async def reply(self, text: str) -> str | None:
         answer = await self._run("reply", lambda: self._world.reply(text), object)
-        return None if answer is None else str(answer)
+        if answer is None or isinstance(answer, str):
+            return answer
+        raise WorldFailed(f"reply() gave {type(answer).__name__}, and must give str or None")
 
     async def score(self) -> Score:
         score: Any = await self._run("score", lambda: self._world.score(), object)
         try:
             return score if isinstance(score, Score) else Score(float(score))
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise WorldFailed(f"the world's score() gave {score!r:.80}, not a number from 0 to 1") from None
 
     async def close(self) -> None:
-        if not self._hung and hasattr(self._world, "close"):
-            with suppress(WorldFailed):  # The episode is over, and its score stands.
-                await self._run("close", self._world.close, object)
-        self._jobs.put(None)
+        try:
+            if not self._hung:
+                with suppress(WorldFailed):  # The episode is over, and its score stands.
+                    await self._run("close", lambda: getattr(self._world, "close", lambda: None)(), object)
+        finally:
+            self._jobs.put(None)
 
     async def _run(self, name: str, job: Callable[[], Any], kind: type[T]) -> T:
         future: Future[Any] = Future()
@@ -68,8 +72,11 @@ class GuardedWorld:
             async with asyncio.timeout(self._seconds) as limit:
                 value = await asyncio.wrap_future(future)
                 value = await value if inspect.isawaitable(value) else value
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
             self._hung = not future.done() or future.cancelled()
+            # A world can also leak the cancellation of a task of its own.
+            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+                raise
             if limit.expired():
                 raise WorldFailed(f"{name}() took over agent.environment_timeout ({self._seconds:g} s)") from None
             raise WorldFailed(f"{name}() raised {type(error).__name__}: {error}") from None
@@ -83,10 +90,9 @@ class GuardedWorld:
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(job())
-                except (SystemExit, StopIteration) as error:  # Neither may pass through an event loop.
-                    future.set_exception(RuntimeError(repr(error)))
-                except Exception as error:
-                    future.set_exception(error)
+                except BaseException as error:
+                    passes = isinstance(error, Exception) and not isinstance(error, StopIteration)
+                    future.set_exception(error if passes else RuntimeError(repr(error)))  # Through an event loop.
 
 
 @asynccontextmanager

@@ -31,12 +31,15 @@ def load_function(reference: str, root: Path, key: str) -> Callable[..., Any]:
         raise BadInput(f'{key}: {reference!r} must have the form "module:function".')
     if str(root) not in sys.path:
         sys.path.insert(0, str(root))
+    importlib.invalidate_caches()
     try:
         function: Callable[..., Any] = getattr(importlib.import_module(module), name)
     except (Exception, SystemExit) as error:
         raise BadInput(
             f"{key}: cannot load {reference} ({type(error).__name__}: {error}). It must be importable from {root}."
         ) from None
+    if not callable(function):
+        raise BadInput(f"{key}: {reference} is a {type(function).__name__} object. Name a function or a class.")
     return function
 
 

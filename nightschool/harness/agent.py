@@ -42,7 +42,7 @@ async def act(
         if not episode.review(reply.message, reply.usage):
             continue
         calls = calls_of(reply.message)
-        messages.append(reply.message)
+        messages.append(_for_history(reply.message, calls))
         for call in calls:
             mistake = _mistake(call, world.tools)
             result = ToolResult(mistake, ok=False) if mistake else await world.call(call.name, call.arguments)
@@ -58,6 +58,17 @@ async def act(
     return "step_limit"
 
 
+def _for_history(message: Message, calls: Sequence[Call]) -> Message:
+    """Providers refuse a history with an empty turn or broken arguments, which would look like their own fault."""
+    if not calls:
+        return {"content": ""} | message
+    drafts = [
+        draft if call.malformed is None else draft | {"function": {"name": call.name, "arguments": "{}"}}
+        for draft, call in zip(message.get("tool_calls") or (), calls, strict=False)
+    ]
+    return message | {"tool_calls": drafts} if drafts else message
+
+
 def _mistake(call: Call, tools: Sequence[Tool]) -> str | None:
     """A bad call is the agent's failure. Passed on, it would look like a crash of the environment."""
     tool = next((tool for tool in tools if tool.name == call.name), None)
@@ -65,6 +76,9 @@ def _mistake(call: Call, tools: Sequence[Tool]) -> str | None:
         return f"Error: invalid call: there is no tool named {call.name}."
     if call.malformed is not None:
         return "Error: invalid call: the arguments are not a JSON object."
-    # An empty registry, so that a `$ref` in a schema is never fetched.
-    problem = best_match(Draft202012Validator(tool.parameters, registry=Registry()).iter_errors(call.arguments))
+    try:
+        # An empty registry, so that a `$ref` in a schema is never fetched.
+        problem = best_match(Draft202012Validator(tool.parameters, registry=Registry()).iter_errors(call.arguments))
+    except Exception:  # The schema is at fault, not the call, so the world is the judge.
+        return None
     return f"Error: invalid call: {problem.message[:200]}." if problem else None

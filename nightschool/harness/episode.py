@@ -1,28 +1,38 @@
 """One episode of the within-task loop, turned inside out so that any agent can drive it."""
 
 import asyncio
+import json
+import logging
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from os import PathLike
 from types import TracebackType
 from typing import Any, Self
 
+from nightschool.components.memory import Memory
 from nightschool.components.versions import Version
 from nightschool.contract import Score, Tool
+from nightschool.harness.history import History
 from nightschool.harness.listing import Ask, ask_configured_model, list_requests
 from nightschool.harness.loop import Loop
 from nightschool.traces.chat import Message, as_message, calls_of, text_of
 from nightschool.traces.conventions import Conventions
-from nightschool.traces.trace import Ending, Trace, Usage
+from nightschool.traces.trace import Ending, LateScore, Trace, Usage
 from nightschool.workspace import Workspace
+
+MAX_FAULTS = 20
+
+_log = logging.getLogger("nightschool")
 
 
 class Episode:
     """Open one with `Episode.open`. Then, for each model call: `prepare`, call the model, `review`.
 
     Messages are in the OpenAI chat format. The memory version is fixed when the episode opens.
+    A fault in memory or in the spool never raises: it is logged, and the agent goes on without that part.
     """
 
     def __init__(
@@ -36,11 +46,11 @@ class Episode:
     ) -> None:
         self._header = header.but(version=version.id)
         self._conventions, self._ask, self._record = conventions, ask, record
-        self._lists_goals = version.memory.working_memory.goals == "model"
+        self._rescore: Callable[[LateScore], None] | None = None
+        self._schema = version.memory.working_memory
         self._loop = Loop(version.memory, header.tools, header.conversation, conventions, max_tokens)
         self._writes = {tool.name: tool.writes for tool in header.tools}
-        self._read_up_to: tuple[int, Message] | None = None
-        self._listed: dict[str, list[str]] = {}
+        self._history, self._began, self._heard = History(), False, False
         self._usage, self._sent_at = Usage(), time.monotonic()
         self._faults: list[str] = []
         self._trace: Trace | None = None
@@ -65,8 +75,16 @@ class Episode:
             conversation=bool(agent and agent.conversation),
             tools=tuple(map(config.tools.tool, tools)),
         )
+        try:
+            version, damage = home.versions.active(), None
+        except Exception as error:
+            version, damage = Version.of(Memory()), error
         ask = ask_configured_model(home)
-        return cls(home.versions.active(), header, config.tools, config.memory.max_tokens, ask, home.spool.put)
+        episode = cls(version, header, config.tools, config.memory.max_tokens, ask, home.spool.put)
+        episode._rescore = home.spool.put_score
+        if damage:
+            episode.fault(damage)
+        return episode
 
     @property
     def id(self) -> str:
@@ -78,35 +96,50 @@ class Episode:
 
     def prepare(self, messages: Sequence[Any]) -> list[Any]:
         """The messages to send: yours, untouched, and at the end whatever memory adds to this request."""
-        if self._lists_goals and self._unlisted(messages):
-            with ThreadPoolExecutor(1) as thread:  # The caller's thread may already run an event loop.
-                thread.submit(asyncio.run, self._list_goals(messages)).result()
-        return self._prepare(messages)
+        own, unread = self._read(messages)
+        if not (texts := self._to_list(unread)):
+            return self._prepare(own, unread, {})
+        with ThreadPoolExecutor(1) as thread:  # The caller's thread may already run an event loop.
+            return self._prepare(own, unread, thread.submit(asyncio.run, self._list_goals(texts)).result())
 
     async def aprepare(self, messages: Sequence[Any]) -> list[Any]:
         """`prepare`, without blocking on the model call that lists goals."""
-        if self._lists_goals:
-            await self._list_goals(messages)
-        return self._prepare(messages)
+        own, unread = self._read(messages)
+        return self._prepare(own, unread, await self._list_goals(self._to_list(unread)))
 
     def review(self, reply: Any, usage: Any = None) -> bool:
         """Whether to act on the model's reply. If not, drop it and `prepare` again: the agent is told why."""
-        message = as_message(reply)
-        calls = [call.but(writes=self._is_write(call.name)) for call in calls_of(message)]
-        spent, self._usage = self._usage + _usage(usage), Usage()
-        return self._loop.review(text_of(message.get("content")), calls, spent, time.monotonic() - self._sent_at)
+        message = as_message(reply) if isinstance(reply, Mapping) or hasattr(reply, "model_dump") else None
+        if message is None or "choices" in message:
+            raise TypeError("review() takes the assistant's message, such as response.choices[0].message")
+        with self._survived():
+            self._usage += _usage(usage)
+        with self._survived():
+            calls = [call.but(writes=self._is_write(call.name)) for call in calls_of(message)]
+            spent, self._usage = self._usage, Usage()
+            return self._loop.review(text_of(message.get("content")), calls, spent, time.monotonic() - self._sent_at)
+        return True
 
-    def observe(self, call_id: str, content: str, ok: bool | None = None) -> None:
+    def observe(self, call_id: str, content: Any, ok: bool | None = None) -> None:
         """A tool's result. Needed only to say `ok` yourself: `prepare` also reads results from the messages."""
-        self._loop.observe(call_id, content, not self._conventions.is_error(content) if ok is None else ok)
+        with self._survived():
+            text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False, default=str)
+            self._loop.observe(call_id, text, not self._conventions.is_error(text) if ok is None else bool(ok))
 
     def may_stop(self) -> bool:
         """For a loop with a stop signal of its own. `review` already checks a reply that stops."""
-        return self._loop.may_stop()
+        with self._survived():
+            return self._loop.may_stop()
+        return True
 
     def finish(self, score: float | Score | None = None) -> None:
-        """Spool the trace. A score can also come later, by `id`."""
-        self.end("stopped", score)
+        """Spool the trace. To score it later, call this again, or import a score under its `id`."""
+        graded = _graded(score)
+        with self._survived():
+            if self._trace is None:
+                self.end("stopped", graded)
+            elif graded and self._rescore:
+                self._rescore(LateScore(episode=self.id, score=graded.value, feedback=graded.feedback))
 
     async def afinish(self, score: float | Score | None = None) -> None:
         await asyncio.to_thread(self.finish, score)
@@ -115,7 +148,8 @@ class Episode:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, _: TracebackType | None) -> None:
-        self.end("infrastructure_error" if error else "stopped", error=repr(error) if error else "")
+        with self._survived():
+            self.end("infrastructure_error" if kind else "stopped", error=repr(error) if kind else "")
 
     async def __aenter__(self) -> Self:
         return self
@@ -126,7 +160,7 @@ class Episode:
     def end(self, ending: Ending, score: float | Score | None = None, error: str = "") -> Trace:
         """Internal: the finished trace. Only the first call counts."""
         if self._trace is None:
-            graded = score if isinstance(score, Score) or score is None else Score(score)
+            graded = _graded(score)
             self._trace = self._header.but(
                 steps=self._loop.steps(),
                 score=graded and graded.value,
@@ -141,52 +175,78 @@ class Episode:
 
     def fault(self, error: BaseException) -> None:
         """Internal: note that memory failed, and that the episode went on without it."""
-        self._faults = [*self._faults[:19], f"{type(error).__name__}: {error}"[:300]]
+        fault = f"{type(error).__name__}: {error}"[:300]
+        if fault not in self._faults and len(self._faults) < MAX_FAULTS:
+            self._faults.append(fault)
+            _log.warning("Episode %s goes on after a fault in Nightschool: %s", self.id, fault)
 
-    def _prepare(self, messages: Sequence[Any]) -> list[Any]:
-        if self._read_up_to is None:
-            system = [m for m in map(as_message, messages) if m.get("role") in ("system", "developer")]
-            self._header = self._header.but(instructions="\n".join(text_of(m.get("content")) for m in system))
-        for message in self._unread(messages):
-            text = text_of(message.get("content"))
-            if message.get("role") == "user":
-                self._loop.hear(text, self._listed.pop(text, None))
-            elif message.get("role") in ("tool", "function"):
-                self.observe(str(message.get("tool_call_id") or ""), text)
-        self._read_up_to = _mark(messages)
-        context, self._sent_at = self._loop.context(), time.monotonic()
-        return [*messages, {"role": "user", "content": context}] if context else list(messages)
+    def _survived(self) -> "_Caught":
+        return _Caught(self.fault)
 
-    def _unread(self, messages: Sequence[Any]) -> list[Message]:
-        """What follows the agent's last message. Only the tail is read, so the caller may trim history."""
-        tail: list[Message] = []
-        if _mark(messages) != self._read_up_to:
-            for message in map(as_message, reversed(messages)):
-                if message.get("role") == "assistant":
-                    break
-                tail.append(message)
-        read = self._read_up_to[0] - (len(messages) - len(tail)) if self._read_up_to else 0
-        grew = 0 < read < len(tail) and self._read_up_to and tail[-read] == self._read_up_to[1]
-        return tail[::-1][read if grew else 0 :]
+    def _read(self, messages: Sequence[Any]) -> tuple[list[Any], list[Message]]:
+        """The caller's own messages, and those of them that are new."""
+        own = self._history.own(messages)
+        with self._survived():
+            if not self._began:
+                self._began = True
+                system = [m for m in map(as_message, own) if m.get("role") in ("system", "developer")]
+                self._header = self._header.but(instructions="\n".join(text_of(m.get("content")) for m in system))
+            return own, self._history.unread(own)
+        return own, []
 
-    def _unlisted(self, messages: Sequence[Any]) -> list[str]:
-        return [text_of(m.get("content")) for m in self._unread(messages) if m.get("role") == "user"]
+    def _prepare(self, own: list[Any], unread: list[Message], listed: Mapping[str, list[str] | None]) -> list[Any]:
+        context = ""
+        with self._survived():
+            for message in unread:
+                text = text_of(message.get("content"))
+                if message["role"] == "user":
+                    self._heard = True
+                    self._loop.hear(text, listed.get(text))
+                else:
+                    self.observe(str(message.get("tool_call_id") or ""), text)
+            context = self._loop.context()
+        self._sent_at = time.monotonic()
+        return self._history.with_context(own, context)
 
-    async def _list_goals(self, messages: Sequence[Any]) -> None:
-        for text in self._unlisted(messages) if self._ask else ():
-            assert self._ask
-            try:
-                self._listed[text], usage = await list_requests(self._ask, text)
+    def _to_list(self, unread: list[Message]) -> list[str]:
+        if self._schema.goals != "model" or (self._heard and not self._schema.later_turns):
+            return []
+        return [text_of(message.get("content")) for message in unread if message["role"] == "user"]
+
+    async def _list_goals(self, texts: list[str]) -> dict[str, list[str] | None]:
+        """A message with no list has its goals drawn by sentence."""
+        listed: dict[str, list[str] | None] = {}
+        for text in texts:
+            if self._ask is None:
+                break
+            with self._survived():
+                listed[text], usage = await list_requests(self._ask, text)
                 self._usage += usage
-            except Exception as error:  # The goals are then drawn by sentence.
-                self.fault(error)
+                if listed[text] is None:
+                    raise ValueError("the model's answer was not a list of requests")
+        return listed
 
     def _is_write(self, tool: str) -> bool:
         return self._writes[tool] if tool in self._writes else self._conventions.is_write(tool)
 
 
-def _mark(messages: Sequence[Any]) -> tuple[int, Message]:
-    return len(messages), as_message(messages[-1]) if messages else {}
+@dataclass
+class _Caught:
+    """Like `suppress(Exception)`, but somebody is told."""
+
+    tell: Callable[[BaseException], None]
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type | None, error: BaseException | None, _: TracebackType | None) -> bool:
+        if isinstance(error, Exception):
+            self.tell(error)
+        return isinstance(error, Exception)
+
+
+def _graded(score: float | Score | None) -> Score | None:
+    return score if isinstance(score, Score) or score is None else Score(score)
 
 
 def _usage(usage: Any) -> Usage:

@@ -8,7 +8,6 @@ from typing import Any
 from nightschool.components.checkers import Check
 from nightschool.components.conditions import ConditionFailed, holds, plain
 from nightschool.components.memory import Memory
-from nightschool.components.words import identifiers
 from nightschool.contract import Tool
 from nightschool.harness import goals as language
 from nightschool.harness.fields import filled, parsed
@@ -25,7 +24,7 @@ class Kernel:
         self.state = State()
         self._schema, self._checkers = memory.working_memory, memory.checkers
         self._tools = [tool.name for tool in tools]
-        self._read_only = bool(tools) and not any(tool.writes for tool in tools)
+        self._writers = [tool.name for tool in tools if tool.writes]
         self._user, self._turns = "", 0
         self._errors: dict[int | None, str] = {}
         self._recent: deque[dict[str, Any]] = deque(maxlen=RECENT_CALLS)
@@ -45,7 +44,7 @@ class Kernel:
         requests = language.requests_in(text, self._schema.goals) if listed is None else listed
         goals = list(self.state.goals)
         for request in requests:
-            if language.withdraws(request) or (later and listed is None and not self._is_new(request)):
+            if language.only_withdraws(request, self._tools) or (later and not self._is_new(request, bool(listed))):
                 continue
             if len(goals) < language.MAX_GOALS:
                 goals.append(language.new_goal(len(goals) + 1, request))
@@ -53,11 +52,11 @@ class Kernel:
 
     def say(self, text: str) -> None:
         """The agent's words. They can decline a goal or leave it waiting, and never make one done."""
-        for sentence in filter(language.declines, language.sentences(text)):
-            unsettled = self._unsettled()
-            named = language.about(unsettled, sentence)
-            if named or not (language.asks(text) or language.about(self.state.goals, sentence)):
-                self._set(named or unsettled[:1], "declined", sentence)
+        refusals = [sentence for sentence in language.sentences(text) if language.declines(sentence)]
+        for sentence in refusals:
+            self._set(language.meant(self._unsettled(), sentence, self._writers), "declined", sentence)
+        if refusals and not any(language.meant(self.state.goals, s, self._writers) for s in refusals):
+            self._set(self.state.open[:1], "declined", refusals[0])
         if language.asks(text):
             self._set(language.about(self.state.open, text) or self.state.open[:1], "waiting", text)
         self._set([goal for goal in self.state.open if goal.kind == "question"], "waiting", text)
@@ -122,26 +121,38 @@ class Kernel:
         if not ok:
             self._failures[goal.id] += 1
             return "blocked" if self._failures[goal.id] >= self._schema.attempts else None
-        # Looking an order up is no receipt for refunding it.
-        reading_is_enough = goal.kind == "question" or self._read_only or language.names_tool(goal.text, call.name)
-        return "done" if call.writes or reading_is_enough else None
+        return "done" if call.writes or self._reading_is_enough(goal, call) else None
+
+    def _reading_is_enough(self, goal: Goal, call: Call) -> bool:
+        """Looking an order up is no receipt for refunding it, even if the user said "get me a refund"."""
+        if goal.kind == "question" or (self._tools and not self._writers):
+            return True
+        wants_write = any(language.names_tool(goal.text, tool) for tool in self._writers)
+        return language.names_tool(goal.text, call.name) and not wants_write
 
     def _withdraw(self, text: str, waiting: list[Goal]) -> None:
-        for sentence in filter(language.withdraws, language.sentences(text)):
-            unsettled = self._unsettled()
-            if language.about(self.state.goals, sentence):
-                self._set(language.about(unsettled, sentence), "withdrawn", sentence)
-            elif not identifiers(sentence):
-                self._set(waiting, "withdrawn", sentence)
+        sentences = [sentence for sentence in language.sentences(text) if language.withdraws(sentence)]
+        named = [language.meant(self.state.goals, sentence, self._writers) for sentence in sentences]
+        for sentence, goals in zip(sentences, named, strict=True):
+            if not any(named) and language.calls_off(sentence) and not language.references(sentence):
+                goals = waiting
+            self._set([goal for goal in goals if goal.status in _UNSETTLED], "withdrawn", sentence)
 
-    def _is_new(self, request: str) -> bool:
-        """An answer to the agent, or a goal said again, is no new goal."""
-        ids = identifiers(request)
-        verbs = {tool for tool in self._tools if language.names_tool(request, tool)}
-        return language.is_request(request, self._tools) and not any(
-            ids <= identifiers(goal.text) and all(language.names_tool(goal.text, t) for t in verbs)
-            for goal in self._unsettled()
-            if ids or verbs
+    def _is_new(self, request: str, listed: bool) -> bool:
+        """An answer to the agent, a go-ahead, or a goal said again, is no new goal."""
+        if not listed and not language.is_request(request, self._tools):
+            return False
+        if language.new_goal(0, request).kind == "question":
+            return True
+        ids, verbs = language.references(request), [t for t in self._tools if language.names_tool(request, t)]
+        actions = [goal for goal in self._unsettled() if goal.kind == "action"]
+        if not verbs and not listed:  # "Please use my gift card" is a detail of what is under way.
+            return not actions or (language.adds(request) and not language.about(actions, request))
+        return not any(
+            (ids <= language.references(goal.text) or not (language.references(goal.text) or language.adds(request)))
+            and all(language.names_tool(goal.text, tool) for tool in verbs)
+            and (verbs or language.references(goal.text) & ids or goal.text == request)
+            for goal in actions
         )
 
     def _bound(self, call: Call) -> Goal | None:

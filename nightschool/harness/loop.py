@@ -1,5 +1,6 @@
 """The step: retrieve, show, review, observe. It knows nothing of messages, models or files."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,14 +8,16 @@ from typing import Any
 from nightschool.components.memory import Memory
 from nightschool.contract import Tool
 from nightschool.harness import board
-from nightschool.harness.goals import claims_completion
-from nightschool.harness.kernel import Kernel
+from nightschool.harness.goals import claims_completion, has_question
+from nightschool.harness.kernel import Kernel, signature
 from nightschool.harness.retrieve import Parcel
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.trace import Action, Call, Event, Ruling, State, Step, Usage
 
 MAX_HOLDS = 2
 """In a row. The next draft runs whatever the checks say, so memory can never lock an agent out."""
+MAX_HOLDS_OF_A_CALL = 6
+"""Until the user speaks. It is for an agent that reads between its drafts, and so is never held twice in a row."""
 MAX_REFUSED_STOPS = 2
 """Without a goal closing in between."""
 
@@ -52,6 +55,7 @@ class Loop:
         self._unanswered: list[Call] = []
         self._read: set[str] = set()
         self._holds = self._refused_stops = 0
+        self._held: Counter[str] = Counter()
         self._next = self._new_request()
 
     @property
@@ -61,6 +65,7 @@ class Loop:
     def hear(self, text: str, listed: Sequence[str] | None = None) -> None:
         self._kernel.hear(text, listed)
         self._next.heard.append(text)
+        self._held.clear()
         self._holds = self._refused_stops = 0
 
     def context(self) -> str:
@@ -106,8 +111,10 @@ class Loop:
             self._next.stumbled = any(goal.id == observation.goal for goal in self.state.open[:1])
             self._retrieve("tool_error", call, content)
 
-    def may_stop(self) -> bool:
-        actions = [goal for goal in self._kernel.state.open if goal.kind == "action"]
+    def may_stop(self, writes: Sequence[Call] = ()) -> bool:
+        """`writes` are drafted along with the stop, and are given the benefit of the doubt."""
+        closing = [self._kernel.focus(call) for call in writes]
+        actions = [goal for goal in self._kernel.state.open if goal.kind == "action" and goal not in closing]
         unfinished = bool(actions) and not self._memory.working_memory.stop_with_open_goals
         if self._refused_stops >= MAX_REFUSED_STOPS:
             if unfinished:
@@ -134,25 +141,37 @@ class Loop:
             self._kernel.say(text)
             if not claims_completion(text):
                 return "said"
-        elif text.rstrip().endswith(("?", "\uff1f")):
+        elif has_question(text):
             return "said"
         return "stopped" if self.may_stop() else "stop_refused"
 
     def _rule_on_calls(self, calls: Sequence[Call]) -> Action:
-        if all(self._conventions.is_terminal(call.name) for call in calls):
-            return "stopped" if self.may_stop() else "stop_refused"
-        objections = [note for call in calls if call.writes for note in self._objections(call)]
+        writes = [call for call in calls if call.writes]
+        if self._holds_back(calls, writes):
+            return "held"
+        terminal = [self._conventions.is_terminal(call.name) for call in calls]
+        if any(terminal) and not self.may_stop(writes):
+            if len(calls) > 1 or writes:
+                self._next.note = f"{board.not_executed(calls)}\n{self._next.note}"
+            return "stop_refused"
+        self._holds = 0
+        return "stopped" if all(terminal) else "called"
+
+    def _holds_back(self, calls: Sequence[Call], writes: Sequence[Call]) -> bool:
+        objections = [note for call in writes for note in self._objections(call)]
         if self._next.parcel.delivered:
             unread = ", ".join(self._next.parcel.texts)
             self._note_rulings([Ruling(check=UNREAD_SKILL, passed=False, reason=unread)])
-        if (objections or self._next.parcel.delivered) and self._holds < MAX_HOLDS:
-            self._holds += 1
-            self._next.note, self._next.objections = board.not_executed(calls), list(dict.fromkeys(objections))
-            return "held"
-        if objections or self._next.parcel.delivered:
+        elif not objections:
+            return False
+        drafts = {signature(call) for call in writes}
+        if self._holds >= MAX_HOLDS or all(self._held[draft] >= MAX_HOLDS_OF_A_CALL for draft in drafts):
             self._note_rulings([Ruling(check=HOLD_LIMIT, passed=True, reason="the call ran despite an objection")])
-        self._holds = 0
-        return "called"
+            return False
+        self._holds += 1
+        self._held.update(drafts)
+        self._next.note, self._next.objections = board.not_executed(calls), list(dict.fromkeys(objections))
+        return True
 
     def _objections(self, call: Call) -> list[str]:
         self._retrieve("drafted_write", call)

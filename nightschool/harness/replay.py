@@ -20,7 +20,9 @@ class Replayer:
 
     def holds_more(self, parent: Memory, candidate: Memory, trace: Trace) -> bool:
         """Whether the candidate holds a call that ran, and that the parent lets run."""
-        walks = zip(trace.steps, self._walk(parent, trace), self._walk(candidate, trace), strict=False)
+        walks = zip(
+            filter(_answered, trace.steps), self._walk(parent, trace), self._walk(candidate, trace), strict=True
+        )
         return any(step.observations and old and not new for step, (_, old), (_, new) in walks)
 
     def annotated(self, memory: Memory, trace: Trace) -> Trace:
@@ -36,16 +38,28 @@ class Replayer:
 
     def _walk(self, memory: Memory, trace: Trace) -> Iterator[tuple[str, bool]]:
         loop = self._loop(memory, trace)
-        return (_take(loop, step, memory) for step in trace.steps if step.text or step.calls or step.usage.calls)
+        for step in trace.steps:
+            if _answered(step):
+                yield _take(loop, step, memory)
+            else:
+                _hear(loop, step, memory)
 
     def _loop(self, memory: Memory, trace: Trace) -> Loop:
         return Loop(memory, trace.tools, trace.conversation, self._conventions, self._max_tokens)
 
 
-def _take(loop: Loop, step: Step, memory: Memory) -> tuple[str, bool]:
-    """The text added to the request, and whether the draft stood. Then what really happened is applied."""
+def _answered(step: Step) -> bool:
+    return bool(step.text or step.calls or step.usage.calls)
+
+
+def _hear(loop: Loop, step: Step, memory: Memory) -> None:
     for text in step.user:
         loop.hear(text, _listed(loop, step) if memory.working_memory.goals == "model" else None)
+
+
+def _take(loop: Loop, step: Step, memory: Memory) -> tuple[str, bool]:
+    """The text added to the request, and whether the draft stood. Then what really happened is applied."""
+    _hear(loop, step, memory)
     context = loop.context()
     stood = loop.review(step.text, step.calls, step.usage, 0)
     for observation in step.observations:

@@ -30,6 +30,8 @@ def status_of(error: Exception) -> int:
 
 
 def is_transient(error: Exception) -> bool:
+    if is_overrun(error):  # Some servers report it as their own error.
+        return False
     return status_of(error) in (408, 409, 425, 429) or not 400 <= status_of(error) < 500
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from nightschool.llm import failures, provider
 from nightschool.llm.budget import Budget
 from nightschool.llm.constrained import Constrained
 from nightschool.llm.failures import AgentOverran, CallFailed, ModelDown
+from nightschool.llm.local import memo
 from nightschool.llm.local.server import serving
 from nightschool.llm.local.weights import gguf_file, is_local
 from nightschool.traces.chat import Message, text_of
@@ -42,7 +44,7 @@ class Model:
     def __init__(self, config: ModelConfig, route: dict[str, Any]) -> None:
         self.config, self.budget = config, Budget(BudgetConfig())
         self.prices = provider.prices(config)
-        local = is_local(config.model)
+        local = self._local = is_local(config.model, config.api_base)
         self.concurrency = config.concurrency or (1 if local else 8)
         self._style = config.tool_calls or ("grammar" if local else "native")
         self._route = route
@@ -87,7 +89,7 @@ class Model:
 
     async def _watched(self, body: dict[str, Any]) -> Reply:
         """Tells a lost or slow call from an endpoint that is down, by whether it answers a greeting."""
-        patient = self._answered or is_local(self.config.model) or "timeout" in self.config.model_fields_set
+        patient = self._answered or self._local or "timeout" in self.config.model_fields_set
         call = asyncio.ensure_future(self._retried(body))
         try:
             await asyncio.wait([call], timeout=None if patient else SILENCE_SECONDS)
@@ -95,6 +97,8 @@ class Model:
                 raise self._down("it does not answer", "Check that it is up. If it is only slow, set `timeout`.")
             return await call
         except CallFailed as error:
+            if failures.status_of(error) == 429 and not self._answered:
+                raise self._down(str(error), "Its rate limit does not clear. Check the account's limits.") from None
             if failures.is_transient(error) and not await self._greets():
                 raise self._down(str(error), "Check that the endpoint is up, and `api_base`.") from None
             raise
@@ -106,8 +110,7 @@ class Model:
             try:
                 await self._call({"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 16}, GREETING_SECONDS)
             except Exception as error:
-                busy = self._answered and failures.status_of(error) == 429
-                if failures.is_transient(error) and not busy:
+                if failures.is_transient(error) and failures.status_of(error) != 429:
                     continue
             return True
         return False
@@ -127,18 +130,25 @@ class Model:
             await asyncio.sleep(wait)
 
     async def _call(self, body: dict[str, Any], seconds: float) -> Reply:
-        request = provider.litellm().acompletion(**(body | self._route), timeout=seconds, max_retries=0)
-        response = (await asyncio.wait_for(request, seconds + 1)).model_dump(warnings=False)
+        response = memo.recall(self.config.model, body) if self._local else None
+        if response is None:
+            request = provider.litellm().acompletion(**(body | self._route), timeout=seconds, max_retries=0)
+            response = (await asyncio.wait_for(request, seconds + 1)).model_dump(warnings=False)
         usage = self.usage(response.get("usage"))
         self.budget.charge(usage)
         if not response.get("choices") or not response["choices"][0].get("message"):
             raise CallFailed("the reply had no choices")
         self._answered = True
+        if self._local:
+            memo.remember(self.config.model, body, response)
         return Reply(response, usage)
 
     def _give_up(self, error: Exception) -> Exception:
         cause = Redactor().text(" ".join(str(error).split()) or "timed out")
-        cause = cause.replace(self._route.get("api_key") or "\0", "[key]")[:300]
+        for key in (self._route.get("api_key"), *(v for k, v in os.environ.items() if k.endswith("_API_KEY"))):
+            if key and len(key) >= 8:  # Some servers echo the key that they refuse.
+                cause = cause.replace(key, "[key]")
+        cause = cause[:300]
         if type(error).__name__ == "UnsupportedParamsError":
             return BadInput(f"{self.config.model} does not take a setting. Remove it from the config: {cause}")
         if failures.is_overrun(error):
@@ -158,7 +168,7 @@ class Model:
 @contextmanager
 def connect(config: ModelConfig, root: Path, say: Callable[[str], None] = lambda _: None) -> Iterator[Model]:
     """A local model is served for as long as the block runs."""
-    if is_local(config.model):
+    if is_local(config.model, config.api_base):
         with serving(gguf_file(config.model, root, say)) as (url, key):
             yield Model(config, {"model": "openai/local", "api_base": url, "api_key": key})
     else:

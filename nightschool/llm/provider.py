@@ -36,7 +36,7 @@ def prices(config: ModelConfig) -> tuple[float, float] | None:
     """Dollars for a token in and a token out. None when unknown, which is not the same as free."""
     if config.input_usd_per_million is not None and config.output_usd_per_million is not None:
         return config.input_usd_per_million / 1e6, config.output_usd_per_million / 1e6
-    if is_local(config.model):
+    if is_local(config.model, config.api_base):
         return 0.0, 0.0
     listed = litellm().model_cost
     entry = listed.get(config.model) or listed.get(config.model.partition("/")[2]) or {}

@@ -15,8 +15,9 @@ CATALOGUE = {
 }
 
 
-def is_local(model: str) -> bool:
-    return model.startswith("local/") or model.lower().endswith(".gguf")
+def is_local(model: str, api_base: str | None = None) -> bool:
+    """A server of the user's own may also name its model after a GGUF file."""
+    return model.startswith("local/") or (model.lower().endswith(".gguf") and not api_base)
 
 
 def gguf_file(model: str, root: Path, say: Callable[[str], None]) -> Path:
