@@ -9,12 +9,12 @@ from typing import NamedTuple
 from nightschool.contract import Environment, Task, ToolResult
 from nightschool.envs.guarded import GuardedWorld, WorldFailed, guarded
 from nightschool.envs.loading import load_environment
+from nightschool.harness.agent import INVALID_CALL
 from nightschool.traces.trace import Call, Trace
 from nightschool.workspace import Workspace
 
 _FIX = "Give each episode state of its own, and draw any randomness from its seed."
 _OR_SERIAL = "Give each episode state of its own, or set concurrency = 1 in [agent]."
-_NEVER_RAN = "Error: invalid call:"
 """How the reference agent answers a call that it does not pass on to the world."""
 
 
@@ -37,7 +37,7 @@ class Play(NamedTuple):
     def of(cls, trace: Trace) -> "Play":
         moves = []
         for step in trace.steps:
-            ran = (seen for seen in step.observations if not seen.content.startswith(_NEVER_RAN))
+            ran = (seen for seen in step.observations if not seen.content.startswith(INVALID_CALL))
             moves += [Move(seen.call, ToolResult(seen.content, seen.ok)) for seen in ran]
             if step.action in ("said", "stopped") and not step.calls:
                 moves.append(Move(step.text))

@@ -15,6 +15,9 @@ from nightschool.traces.chat import Message, calls_of, text_of, tool_schema
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.trace import Call, Ending
 
+INVALID_CALL = "Error: invalid call:"
+"""How the result of a call starts when it never reached the world."""
+
 
 class OpenWorld(Protocol):
     """A started `World` whose methods are all async."""
@@ -73,12 +76,12 @@ def _mistake(call: Call, tools: Sequence[Tool]) -> str | None:
     """A bad call is the agent's failure. Passed on, it would look like a crash of the environment."""
     tool = next((tool for tool in tools if tool.name == call.name), None)
     if tool is None:
-        return f"Error: invalid call: there is no tool named {call.name}."
+        return f"{INVALID_CALL} there is no tool named {call.name}."
     if call.malformed is not None:
-        return "Error: invalid call: the arguments are not a JSON object."
+        return f"{INVALID_CALL} the arguments are not a JSON object."
     try:
         # An empty registry, so that a `$ref` in a schema is never fetched.
         problem = best_match(Draft202012Validator(tool.parameters, registry=Registry()).iter_errors(call.arguments))
     except Exception:  # The schema is at fault, not the call, so the world is the judge.
         return None
-    return f"Error: invalid call: {problem.message[:200]}." if problem else None
+    return f"{INVALID_CALL} {problem.message[:200]}." if problem else None

@@ -47,7 +47,9 @@ class Constrained:
         if self._style == "grammar":
             return kept | {"extra_body": {"grammar": self._grammar()}}
         schema = {"anyOf": [_call_schema(function) for function in self._functions.values()]}
-        wrapped = _object({"call": schema})
+        # A tool's `$ref`s are resolved from the root, which is now the wrapper.
+        shared = {k: v for f in self._tools.values() for k, v in (f.get("parameters") or {}).get("$defs", {}).items()}
+        wrapped = _object({"call": schema}) | ({"$defs": shared} if shared else {})
         return kept | {"response_format": {"type": "json_schema", "json_schema": {"name": "call", "schema": wrapped}}}
 
     def reply(self, message: Message, request: dict[str, Any]) -> Message:
@@ -120,7 +122,8 @@ class Constrained:
 
 
 def _properties(function: Function) -> dict[str, Any]:
-    return dict((function.get("parameters") or {}).get("properties") or {})
+    properties = (function.get("parameters") or {}).get("properties") or {}
+    return {key: schema if isinstance(schema, dict) else {} for key, schema in properties.items()}
 
 
 def _rule(schema: dict[str, Any], required: bool) -> str:
