@@ -15,7 +15,6 @@ from nightschool.workspace import Workspace
 
 _FIX = "Give each episode state of its own, and draw any randomness from its seed."
 _OR_SERIAL = "Give each episode state of its own, or set concurrency = 1 in [agent]."
-"""How the reference agent answers a call that it does not pass on to the world."""
 
 
 class Suspicion(NamedTuple):
