@@ -37,7 +37,7 @@ from nightschool.traces.trace import Trace
 CASES = Path(__file__).parent.parent / "tests" / "meta" / "recorded"
 DIAGNOSES, PATCHES = 4, 2
 """Asked for in each case."""
-HELDOUT, TASK_SEED = 24, 1
+HELDOUT, TASK_SEED = 24, 3
 
 
 class NoReply(Exception):
