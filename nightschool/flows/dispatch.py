@@ -116,7 +116,9 @@ class Dispatcher:
     async def _start_night(self, mistake: str | None) -> None:
         if not (due := await self._due(NIGHT)):
             return
-        busy = any(flow == NIGHT for flow, _ in self._workers.values()) or is_busy(self.workspace)
+        # A worker that is starting has yet to take the lock, and one that is ending no longer matters.
+        starting = await runs_of(self.client, self.workspace, NIGHT, StateType.PENDING)
+        busy = any(run.id in self._workers for run in starting) or is_busy(self.workspace)
         why = "Another run held the workspace." if busy else "It was missed, and a later night ran in its place."
         for run in due if busy else due[:-1]:
             await close(self.client, run.id, Cancelled(name="Skipped", message=why))

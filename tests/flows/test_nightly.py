@@ -43,7 +43,8 @@ def stuck_night(workspace, server, env=None):
     line = [sys.executable, "-m", "nightschool", "evolve", "--workspace", workspace.root]
     with subprocess.Popen(line, env=env, stderr=subprocess.PIPE, text=True) as process:
         try:
-            eventually(lambda: server.requests)
+            eventually(lambda: server.requests or process.poll() is not None)
+            assert server.requests, process.stderr.read()
             yield process, release
         finally:
             process.kill()

@@ -36,7 +36,7 @@ def make_due(url, workspace, hours_ago=0):
 
 def answer(url, workspace, **decision):
     (form,) = eventually(lambda: in_state(url, workspace, "Suspended", FORMS))
-    eventually(lambda: len(api(url, f"/flow_runs/{form['id']}/input/filter", {"prefix": "suspended"})) == 2)
+    eventually(lambda: api(url, f"/flow_runs/{form['id']}/input/filter", {"prefix": "suspended-decision-schema"}))
     assert api(url, f"/flow_runs/{form['id']}/resume", {"run_input": decision})["status"] == "ACCEPT"
 
 
