@@ -40,12 +40,14 @@ class Row(NamedTuple):
         # A value that its column cannot hold would fail the whole batch. The body keeps it.
         used = trace.usage
         started = trace.started.astimezone(UTC).replace(tzinfo=None) if 1 < trace.started.year < 9999 else None
-        counts = (count if 0 <= count < 2**31 else 0 for count in (used.calls, used.input_tokens, used.output_tokens))
+        calls, tokens_in, tokens_out = (
+            count if 0 <= count < 2**31 else 0 for count in (used.calls, used.input_tokens, used.output_tokens)
+        )
         seed = trace.seed if trace.seed is not None and abs(trace.seed) < 2**63 else None
         return cls(
             *(trace.id, trace.source, trace.task, seed, trace.run, trace.split, trace.version, trace.model),
             *(trace.score, trace.feedback, trace.ending, trace.missing, started, len(trace.steps)),
-            *(*counts, used.usd, trace.opening[:2000], body),
+            *(calls, tokens_in, tokens_out, used.usd, trace.opening[:2000], body),
         )
 
 
