@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
@@ -41,8 +40,6 @@ async def run_flow(
 ) -> Outcome:
     """Call it with the workspace's lock held. Prefect is told of an error in redacted words, and never handed one."""
     ended: asyncio.Future[Outcome] | None = None
-    # A failed night cancels its other calls, and litellm drops those that it had not yet begun.
-    warnings.filterwarnings("ignore", "coroutine '.*completion' was never awaited")
 
     @flow(name=NIGHT, flow_run_name="night", persist_result=False, retries=0, log_prints=False)
     async def night() -> State:

@@ -1,6 +1,7 @@
 """litellm, imported late and quietly, and what it knows of a model."""
 
 import os
+import warnings
 from functools import cache
 from typing import Any
 
@@ -18,6 +19,8 @@ def litellm() -> Any:
     os.environ.setdefault("LITELLM_LOG", "CRITICAL")
     import litellm as module
 
+    # A failed run cancels its other calls, and litellm drops those that it had not yet begun.
+    warnings.filterwarnings("ignore", "coroutine '.*completion' was never awaited")
     module.suppress_debug_info = True
     return module
 
