@@ -35,9 +35,11 @@ def propose(arguments: Namespace, terminal: Terminal) -> None:
     from nightschool.cli.views import night_json, night_lines
     from nightschool.flows.history import current_user
     from nightschool.flows.night import run_proposal
+    from nightschool.flows.webhook import announce_pending
 
     workspace, who = workspace_of(arguments), arguments.who or current_user()
     night = asyncio.run(run_proposal(workspace, arguments.folder, who, arguments.why, terminal))
+    announce_pending(workspace, terminal.say)
     terminal.result(night_json(night.run, night.proposals), night_lines(workspace, night.run, night.proposals))
 
 
