@@ -77,14 +77,13 @@ async def _learn(session: Session, most: int) -> list[Proposal]:
     screen = _screen(session, session.run.evidence or (), set(map(patch_key, tried)))
     model = meta_model(session.workspace, session.meta, session.run.id) if session.meta else None
     agent = MetaAgent(screen, model, tried)
-    drafts: list[Draft] = []
     try:
         diagnosed = await stage("diagnose", partial(_diagnose, session, agent, under_way))
-        drafts = await stage("patch", partial(agent.patch, diagnosed, most, under_way))
+        await stage("patch", partial(agent.patch, diagnosed, most, under_way))
     except OutOfBudget as limit:
         session.rollouts.exhausted = str(limit)
     session.note(*agent.notes)
-    return [candidates.proposal_for(draft, session, screen) for draft in drafts]
+    return [candidates.proposal_for(draft, session, screen) for draft in agent.drafts]
 
 
 async def _collect(session: Session) -> None:

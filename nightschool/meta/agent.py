@@ -32,6 +32,8 @@ class MetaAgent:
     model: MetaModel | None = None
     tried: Sequence[Patch] = ()
     notes: list[str] = field(default_factory=list)
+    drafts: list[Draft] = field(default_factory=list)
+    """The patches written so far, which stand even if the budget ends the writing."""
 
     async def diagnose(self, under_way: Sequence[Draft] = ()) -> list[tuple[Cluster, Diagnosis]]:
         """Ranked by lost score. A cluster that a patch `under_way` addresses is not paid for again."""
@@ -50,7 +52,7 @@ class MetaAgent:
     async def patch(
         self, diagnosed: Sequence[tuple[Cluster, Diagnosis]], most: int, under_way: Sequence[Draft] = ()
     ) -> list[Draft]:
-        drafts: list[Draft] = []
+        drafts = self.drafts
         for cluster, diagnosis in diagnosed:
             if len(drafts) >= most:
                 break
