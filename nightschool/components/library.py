@@ -7,7 +7,7 @@ from functools import lru_cache
 from heapq import nsmallest
 
 from nightschool.components.skills import Skill
-from nightschool.components.words import masked, stems
+from nightschool.components.words import error_message, fits, masked, stems
 
 
 class Library:
@@ -35,10 +35,10 @@ class Library:
 
     def about_error(self, tool: str, error: str) -> list[Skill]:
         """The skills that name this error, then those that name its tool and no error at all."""
-        return self._about_shape(tool, masked(error).lower())
+        return self._about_shape(tool, f"{masked(error)}\n{masked(error_message(error))}".lower())
 
     def _naming(self, tool: str, shape: str) -> list[Skill]:
-        named = {skill.name: skill for phrase, skill in self._errors if phrase in shape}
+        named = {skill.name: skill for phrase, skill in self._errors if fits(phrase, shape)}
         return [*named.values(), *(skill for skill in self.about_tool(tool) if not skill.errors)]
 
     def _best_for(self, text: str, limit: int) -> list[Skill]:

@@ -89,7 +89,8 @@ PATCH_TYPES: dict[Component, type[Patch]] = {
 def patch_key(patch: Patch) -> str:
     """The same for patches that do the same, whichever traces they were learned from."""
     body = patch.model_dump(mode="json", exclude={"put": {"__all__": {"sources"}}}, exclude_defaults=True)
-    return digest([patch.component, body])
+    ordered = {key: sorted(value, key=digest) if key in ("put", "remove") else value for key, value in body.items()}
+    return digest([patch.component, ordered])
 
 
 def touches_pinned(patch: Patch, pinned: Sequence[str]) -> list[str]:
@@ -100,7 +101,7 @@ def touches_pinned(patch: Patch, pinned: Sequence[str]) -> list[str]:
 
 def patch_between(old: Memory, new: Memory) -> Patch:
     """A person's edit as a patch."""
-    if new.attachments != {path: data for path, data in old.attachments.items() if path.split("/")[1] in new.library}:
+    if _attached(new, new) != _attached(old, new):
         raise BadInput("A patch cannot add, change or delete files beside SKILL.md. Remove those changes.")
     found = []
     for component in get_args(Component):
@@ -116,6 +117,10 @@ def patch_between(old: Memory, new: Memory) -> Patch:
         names = " and ".join(patch.component for patch in found)
         raise BadInput(f"That edit changes {names}. A patch changes one component: propose them in turn.")
     return found[0]
+
+
+def _attached(memory: Memory, kept: Memory) -> dict[str, bytes]:
+    return {path: data for path, data in memory.attachments.items() if path.split("/")[1] in kept.library}
 
 
 def _contents(memory: Memory, component: Component) -> tuple[dict[str, Entry], dict[str, Any]]:

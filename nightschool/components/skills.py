@@ -23,7 +23,7 @@ class Skill(Entry):
     tools: tuple[_Phrase, ...] = ()
     """The first drafted write to one of these tools is held until the agent has read the skill."""
     errors: tuple[_Phrase, ...] = ()
-    """Delivered after a tool error that contains one of these phrases. `#` stands for any id or number."""
+    """Delivered after a tool error that contains one of these phrases. `#` stands for any value."""
     sources: SkipJsonSchema[tuple[str, ...]] = ()
     """The traces that it was learned from."""
     extra: SkipJsonSchema[dict[str, Any]] = Field(default_factory=dict)

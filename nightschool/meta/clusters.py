@@ -100,7 +100,7 @@ def recurring_errors(evidence: Evidence) -> list[tuple[str, str, int]]:
     for trace in evidence.traces:
         for _, seen in trace.observations():
             if not seen.ok:
-                counts[seen.call.name, error_shape(seen.content)] += 1
+                counts[seen.call.name, error_shape(seen)] += 1
     return sorted(((*key, count) for key, count in counts.items()), key=lambda row: (-row[2], row))
 
 

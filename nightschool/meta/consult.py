@@ -7,8 +7,8 @@ from typing import Any, Generic, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 
-from nightschool.components.memory import Component
-from nightschool.components.patches import PATCH_TYPES, Patch, SkillsPatch
+from nightschool.components.memory import Component, Memory
+from nightschool.components.patches import PATCH_TYPES, Patch, SkillsPatch, patch_between
 from nightschool.frozen import Frozen, explain
 from nightschool.meta.clusters import CITATIONS, Cluster
 from nightschool.meta.evidence import Evidence
@@ -87,11 +87,12 @@ class MetaModel:
             "pinned": screen.pinned,
             "already_tried": [_bare(patch) for patch in tried if patch.component == component],
         }
-        request = request_for("patch", cluster, screen.evidence, _schema(shape), extra, self.context_tokens)
+        schema, cited = _schema(shape), diagnosis.citations
+        request = request_for("patch", cluster, screen.evidence, schema, extra, self.context_tokens, cited)
 
         def accept(reply: Any) -> tuple[Patch, str]:
             repair = shape.model_validate(reply)
-            patch = _with_provenance(repair.patch, cluster, screen.evidence)
+            patch = _least(_with_provenance(repair.patch, cluster, screen.evidence), screen.evidence.memory)
             screen.repair(patch, cluster.traces)
             return patch, repair.rationale
 
@@ -141,6 +142,12 @@ def _citation(cited: Cited, request: Request) -> Citation:
 
 def _bare(patch: Patch) -> dict[str, Any]:
     return patch.model_dump(mode="json", exclude_defaults=True, exclude={"put": {"__all__": {"sources", "extra"}}})
+
+
+def _least(patch: Patch, memory: Memory) -> Patch:
+    """Without what it restates, or a patch that was turned down could come back under another key."""
+    patched = patch.apply(memory)
+    return patch if patched == memory else patch_between(memory, patched)
 
 
 def _with_provenance(patch: Patch, cluster: Cluster, evidence: Evidence) -> Patch:

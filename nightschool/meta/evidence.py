@@ -12,6 +12,9 @@ from nightschool.traces.trace import Trace
 
 MIN_QUOTED_PROMPT = 20
 """A sealed prompt this long is also looked for inside longer messages."""
+NEAR_MISS = 0.9
+
+_BARE = Memory()
 
 
 class Evidence:
@@ -26,9 +29,9 @@ class Evidence:
         """`memory` is the version that the traces ran on."""
         self.memory, self.replayer = memory, replayer
         ids, texts = set(sealed_ids), {_normal(text) for text in sealed_texts} - {""}
-        kept = (t for t in traces if not t.missing and not _is_sealed(t, ids, texts))
+        kept = _near_misses_pass(_unsealed([trace for trace in traces if not trace.missing], ids, texts))
         # Goals are not guessed for an imported conversation: they would be evidence of the guess alone.
-        self.traces = [t if t.version or t.conversation else replayer.annotated(memory, t) for t in kept]
+        self.traces = [t if t.version or t.conversation else replayer.annotated(_BARE, t) for t in kept]
         self.failing = [trace for trace in self.traces if trace.failed]
         self.passing = [trace for trace in self.traces if trace.passed]
 
@@ -53,8 +56,12 @@ class Evidence:
         for trace in self.traces:
             for move in moves(trace):
                 if not move.seen.ok and (path := recovery(move, trace)):
-                    found[error_shape(move.seen.content)].append((move, path))
+                    found[error_shape(move.seen)].append((move, path))
         return dict(found)
+
+    def memory_of(self, trace: Trace) -> Memory:
+        """An imported episode ran without ours."""
+        return self.memory if trace.version else _BARE
 
     def siblings(self, trace: Trace) -> Sequence[Trace]:
         return self.by_task[trace.task or trace.opening]
@@ -64,10 +71,22 @@ def _normal(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _is_sealed(trace: Trace, ids: set[str], texts: set[str]) -> bool:
-    if trace.split in ("heldout", "test") or trace.task in ids:
-        return True
-    if trace.source == "rollout" and trace.split == "train":
-        return False
-    said = _normal(" ".join(text for step in trace.steps for text in step.user))
+def _unsealed(traces: list[Trace], ids: set[str], texts: set[str]) -> list[Trace]:
+    traces = [t for t in traces if t.split not in ("heldout", "test") and t.task not in ids]
+    quoting = {trace.id for trace in traces if _quotes(trace, texts)}
+    training = {trace.id for trace in traces if trace.source == "rollout" and trace.split == "train"}
+    if len(quoting & training) > len(training) / 2:
+        quoting -= training  # The tasks all open alike, so that text is no task's own.
+    return [trace for trace in traces if trace.id not in quoting]
+
+
+def _quotes(trace: Trace, texts: set[str]) -> bool:
+    said = _normal(" ".join([trace.instructions, *(text for step in trace.steps for text in step.user)]))
     return _normal(trace.opening) in texts or any(len(t) >= MIN_QUOTED_PROMPT and t in said for t in texts)
+
+
+def _near_misses_pass(traces: list[Trace]) -> list[Trace]:
+    """A judge that never gives full marks would otherwise leave no passing run to contrast with."""
+    if not any(trace.score is not None and trace.score <= NEAR_MISS for trace in traces):
+        return traces
+    return [trace.but(score=1.0) if (trace.score or 0) > NEAR_MISS else trace for trace in traces]

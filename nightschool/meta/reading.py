@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from nightschool.components.words import masked, mentions, stems
+from nightschool.components.words import error_message, masked, mentions, stems
 from nightschool.contract import Tool
 from nightschool.harness.goals import bind, names_tool
 from nightschool.traces.conventions import name_words
@@ -91,9 +91,13 @@ def hollow(content: str) -> str | None:
     return match[1].lower() if match else None
 
 
-def error_shape(content: str) -> str:
-    first = next((line for line in content.splitlines() if line.strip()), "")
-    return re.sub(r"(?i)^error\W*", "", masked(first))[:120].strip() or "error"
+def error_shape(seen: Observation) -> str:
+    """A result's message with `#` for ids and for the call's own values, so that its repeats look alike."""
+    message = error_message(seen.content)[:1000]
+    for value in seen.call.arguments.values():
+        if isinstance(value, str) and 2 < len(value) <= 100 and value in message:
+            message = re.sub(rf"(?<![\w-]){re.escape(value)}(?![\w-])", "#", message)
+    return re.sub(r"(?i)^error\W*?\s+", "", masked(message))[:120].strip() or "error"
 
 
 def recovery(error: Move, trace: Trace) -> list[Move] | None:

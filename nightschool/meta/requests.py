@@ -1,6 +1,7 @@
 """The evidence of one cluster as a request: quoted as JSON data, and cut to fit with its cited steps kept."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
@@ -12,6 +13,7 @@ from nightschool.meta.clusters import Cluster
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import parameters_of
 from nightschool.meta.screen import MAX_OPERATIONS, MAX_SKILL_TOKENS
+from nightschool.records.diagnosis import Citation
 from nightschool.traces.chat import Message
 from nightschool.traces.trace import Step, Trace
 
@@ -19,7 +21,17 @@ ROOM_FOR_REPLIES = 0.3
 """The share of the context that is left for answers and corrections."""
 
 # Failing episodes, steps kept on each side of a cited one, characters of a text, entries of a list.
-_SIZES = ((3, 12, 1200, 30), (3, 6, 500, 20), (3, 3, 300, 12), (2, 2, 200, 8), (1, 1, 150, 4), (1, 0, 80, 2))
+_SIZES = (
+    (3, 50, 50_000, 500),
+    (3, 25, 10_000, 100),
+    (3, 12, 3000, 50),
+    (3, 12, 1200, 30),
+    (3, 6, 500, 20),
+    (3, 3, 300, 12),
+    (2, 2, 200, 8),
+    (1, 1, 150, 4),
+    (1, 0, 80, 2),
+)
 
 
 @dataclass(frozen=True)
@@ -37,12 +49,13 @@ def request_for(
     schema: dict[str, Any],
     extra: dict[str, Any],
     context: int,
+    cited: Sequence[Citation] = (),
 ) -> Request:
     """`task` is `diagnose` or `patch`."""
     system = f"{_prompt('memory')}\n{_prompt(task)}\nSchema:\n{_json(schema)}"
     for episodes, reach, characters, entries in _SIZES:
         shown = {
-            f"F{number}": (trace, _near(trace, sign.step, reach))
+            f"F{number}": (trace, _near(trace, sign.step, reach) | {c.step for c in cited if c.trace == trace.id})
             for number, (trace, sign) in enumerate(cluster.members[:episodes], 1)
         }
         document = _cut(_document(cluster, evidence, shown, reach) | extra, characters, entries)
@@ -142,7 +155,8 @@ def _step(step: Step) -> dict[str, Any]:
 
 def _cut(value: Any, characters: int, entries: int) -> Any:
     if isinstance(value, str):
-        return value if len(value) <= characters else f"{value[:characters]}…[{len(value) - characters} more]"
+        half = characters // 2  # An error's cause is as often at its end as at its start.
+        return value if len(value) <= characters else f"{value[:half]}…[{len(value) - 2 * half} more]…{value[-half:]}"
     if isinstance(value, dict):
         # The agent's instructions hold the rules that it broke, so they get more room than other texts.
         return {k: _cut(v, characters * (6 if k == "instructions" else 1), entries) for k, v in value.items()}

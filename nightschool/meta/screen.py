@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from nightschool.components.checkers import Check
 from nightschool.components.entry import tokens
 from nightschool.components.memory import Memory
 from nightschool.components.patches import Patch, PatchMisfit, patch_key, touches_pinned
 from nightschool.components.skills import Skill
-from nightschool.components.words import identifiers, mentions
+from nightschool.components.words import has_phrase, identifiers, mentions, stems
 from nightschool.meta.evidence import MIN_QUOTED_PROMPT, Evidence
 from nightschool.traces.trace import Trace
 
@@ -53,9 +54,13 @@ class Screen:
             raise Screened(f"it is longer than {MAX_PATCH_TOKENS} tokens")
         if any(isinstance(entry, Skill) and tokens(entry.body) > MAX_SKILL_TOKENS for entry in patch.put):
             raise Screened(f"a skill's body is longer than {MAX_SKILL_TOKENS} tokens")
+        if any(isinstance(entry, Skill) and not all(map(stems, entry.errors)) for entry in patch.put):
+            raise Screened("one of a skill's errors has no word in it, and would match any error")
         candidate = self.edit(patch)
         if not self.fires(candidate, failures):
-            raise Screened("replayed over the failing episodes, it changes no request and holds no call")
+            idle = any(isinstance(entry, Check) and entry.kind == "completion" for entry in patch.put)
+            hint = " (a completion check acts only through a board or a stop rule)" if idle else ""
+            raise Screened(f"replayed over the failing episodes, it changes no request and holds no call{hint}")
         return candidate
 
     def fires(self, candidate: Memory, traces: Sequence[Trace]) -> bool:
@@ -76,33 +81,33 @@ def _added_text(parent: Memory, patch: Patch) -> str:
 
 
 def _leaked(text: str, evidence: Evidence) -> list[str]:
-    """Literals that only a few tasks have, and that no instruction, schema or general error states."""
-    tasks_with: Counter[str] = Counter()
-    general: set[str] = set()
+    """Literals of the text that only a few tasks have, and that no shared instruction, schema or error states."""
+    ids, own, stated = {found for found in identifiers(text) if len(found) > 1}, Counter[str](), Counter[str]()
     for traces in evidence.by_task.values() if text else ():
-        tasks_with.update({literal for trace in traces for literal in _literals(trace)})
-        general |= {part for trace in traces for part in _general(trace)}
-    rare = [literal for literal, count in tasks_with.items() if count <= max(1, len(evidence.by_task) // 4)]
-    return sorted(x for x in rare if mentions(text, x) and not any(mentions(part, x) for part in general))
+        literals = {literal for trace in traces for literal in _literals(trace, text, ids)}
+        own.update(literals)
+        stated.update(literal for literal in literals if any(_states(trace, literal) for trace in traces))
+    tasks = len(evidence.by_task)
+    return sorted(x for x, count in own.items() if count <= max(1, tasks // 4) and stated[x] < min(2, tasks))
 
 
-def _literals(trace: Trace) -> set[str]:
-    said = [text for step in trace.steps for text in step.user]
+def _literals(trace: Trace, text: str, ids: set[str]) -> set[str]:
+    said = [message for step in trace.steps for message in step.user]
     arguments = [value for step in trace.steps for call in step.calls for value in call.arguments.values()]
-    found = set(identifiers(" ".join([*said, trace.task, trace.feedback, json.dumps(arguments)])))
+    results = (seen.content for _, seen in trace.observations())
+    recorded = " ".join(
+        [*said, *results, trace.task, trace.feedback, trace.instructions, json.dumps(arguments)]
+    ).lower()
     # A word is one task's own when it is a name: capitalised in the request, and passed to a tool.
-    found |= {v for v in arguments if isinstance(v, str) and v[:1].isupper() and any(v in text for text in said)}
-    found |= {text for text in said[:1] if len(text) >= MIN_QUOTED_PROMPT}
-    return {literal for literal in found if len(literal) > 1}
+    names = {v for v in arguments if isinstance(v, str) and v[:1].isupper() and v[1:] and any(v in m for m in said)}
+    prompts = {message for message in said[:1] if len(message) >= MIN_QUOTED_PROMPT}
+    return {x for x in ids if has_phrase(recorded, x)} | {x for x in names | prompts if mentions(text, x)}
 
 
-def _general(trace: Trace) -> set[str]:
-    parts = {
-        trace.instructions,
-        *(f"{tool.name} {tool.description} {tool.parameters}" for tool in trace.tools),
-    }
-    said = " ".join(text for step in trace.steps for text in step.user)
-    for _, seen in trace.observations():
-        if not seen.ok:  # The limit in "at most 100 an order" is a rule. The order's number is not.
-            parts |= identifiers(seen.content[:300]) - identifiers(f"{said} {seen.call}")
-    return parts
+def _states(trace: Trace, literal: str) -> bool:
+    """The limit in "at most 100 an order" is a rule. The order's number is not."""
+    if mentions(f"{trace.instructions} {trace.tools}", literal):
+        return True
+    said = " ".join(message for step in trace.steps for message in step.user)
+    errors = (seen for _, seen in trace.observations() if not seen.ok)
+    return any(mentions(e.content, literal) and not mentions(f"{said} {e.call}", literal) for e in errors)

@@ -124,3 +124,11 @@ def test_no_held_out_or_test_text_reaches_the_meta_model(tmp_path, server):
     sent = json.dumps(meta.requests).lower()
     assert any(task.prompt.lower() in sent for task in OrderDesk(train=8, heldout=0, test=0).tasks())
     assert not [task.id for task in sealed if task.prompt.lower() in sent or task.id in sent]
+
+
+def test_restating_a_setting_does_not_make_a_patch_new():
+    def padded(messages):
+        return sound("working_memory")(messages).replace('"board"', '"later_turns": true, "board"')
+
+    found = evidence(BROKEN["working_memory"])
+    assert consult(found, padded)[0][0].patch == consult(found, sound("working_memory"))[0][0].patch

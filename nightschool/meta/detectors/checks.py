@@ -21,7 +21,7 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
         objections = [ruling for ruling in move.seen.rulings if not ruling.passed and ruling.check in checks]
         empty = move.call.writes and hollow(move.seen.content)
         if empty and not objections:
-            yield Sign(Kind.HOLLOW_RECEIPT, move.step, move.quote, error_shape(move.seen.content), move.call.name)
+            yield Sign(Kind.HOLLOW_RECEIPT, move.step, move.quote, error_shape(move.seen), move.call.name)
         for ruling in objections if not empty and not wrong_tool(move.call, move.goal, tools) else ():
             state = trace.steps[move.step].after
             yield _blame(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from nightschool.components.skills import Skill
+from nightschool.harness.goals import verb
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import Move, asked_for, error_shape, goals_before, moves, named_tools, recovery
 from nightschool.meta.signs import Kind, Sign
@@ -12,7 +13,7 @@ from nightschool.traces.trace import Trace
 _INVALID = re.compile(r"(?i)invalid call|unknown (tool|function)|no (such )?tool|not a valid tool")
 _OUTAGE = re.compile(
     r"(?i)\b(timed? ?out|unavailable|internal (server )?error|bad gateway|connection (refused|reset|lost|error)|"
-    r"rate limit|outage|maintenance|(is|are) down|offline|unreachable|traceback|exception|deadlock|disk|"
+    r"rate limit|outage|maintenance|(is|are) down|offline|unreachable|traceback|deadlock|disk|"
     r"(http|status|error|code):? ?5\d\d)\b"
 )
 
@@ -25,10 +26,10 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
 
 def _read(error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str] | None:
     content, step = error.seen.content, trace.steps[error.step]
-    shape, recovered = error_shape(content), recovery(error, trace) is not None
+    shape, recovered = error_shape(error.seen), recovery(error, trace) is not None
     if error.call.malformed is not None or _INVALID.search(content[:200]):
         return None if recovered else (Kind.INVALID_CALL, "")
-    if _OUTAGE.search(content[:300]) and not evidence.memory.library.about_error("", content):
+    if _OUTAGE.search(content[:300]) and not _has_a_way_round(error, shape, evidence):
         return None if recovered else (Kind.ENVIRONMENT_FAULT, shape)
     if trace.version is None:
         # Without memory's own record, an error is a matter of know-how only if some run got past it.
@@ -46,6 +47,17 @@ def _read(error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str] | N
     if unread := [skill for skill in relevant if skill.name not in read]:
         return Kind.NOT_DELIVERED, unread[0].name
     return _after_reading(relevant[0], error, trace, evidence)
+
+
+def _has_a_way_round(error: Move, shape: str, evidence: Evidence) -> bool:
+    """ "Unavailable until you unlock it" is a rule and no outage, and so is what a skill or a detour gets past."""
+    failed = verb(error.call.name)
+    others = [tool for tool in evidence.tools.values() if verb(tool.name) != failed]
+    imperative = " ".join(re.findall(r"(?:^|[.,;:] |\b(?i:call|use|run|please|you) )(\w+)", error.seen.content[:300]))
+    detour = any(len(path) > 1 for _, path in evidence.overcome.get(shape, ()))
+    return bool(
+        detour or named_tools(imperative, others) or evidence.memory.library.about_error("", error.seen.content)
+    )
 
 
 def _after_reading(skill: Skill, error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str]:

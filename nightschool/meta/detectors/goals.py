@@ -18,7 +18,7 @@ from nightschool.meta.reading import (
     wrong_tool,
 )
 from nightschool.meta.signs import Kind, Sign
-from nightschool.traces.trace import Trace
+from nightschool.traces.trace import Goal, Trace
 
 
 def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
@@ -52,7 +52,7 @@ def _drawing(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
 
 
 def _writes(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
-    schema, done = evidence.memory.working_memory, set()
+    schema, done = evidence.memory_of(trace).working_memory, set()
     for move in moves(trace):
         step = trace.steps[move.step]
         goals = goals_before(step)
@@ -82,7 +82,7 @@ def _fault(move: Move, trace: Trace, evidence: Evidence, repeated: bool) -> Kind
         return Kind.MISBOUND
     if repeated:
         return Kind.REPEATED_WRITE
-    if rightful is None and (move.goal is None or evidence.memory.working_memory.binding != "tool"):
+    if rightful is None and (move.goal is None or evidence.memory_of(trace).working_memory.binding != "tool"):
         from_tools = not any(mentions(t, move.call.arguments) for step in trace.steps for t in step.user)
         looked_up = from_tools and all(given(v, trace, move.step) for v in move.call.arguments.values())
         wanted = any(goal.status == "pending" and names_tool(goal.text, move.call.name) for goal in goals)
@@ -97,12 +97,23 @@ def _fault(move: Move, trace: Trace, evidence: Evidence, repeated: bool) -> Kind
     return Kind.REPEATED_WRITE if move.goal and move.goal.status == "done" and move.seen.ok else None
 
 
+def _requests_among(goals: tuple[Goal, ...], evidence: Evidence) -> tuple[Goal, ...]:
+    """Beside a sentence that names a tool, one with no tool, id or request in it is a remark."""
+    tools = evidence.tools
+    if not any(named_tools(goal.text, tools.values()) for goal in goals):
+        return goals
+    return tuple(
+        g for g in goals if named_tools(g.text, tools.values()) or identifiers(g.text) or is_request(g.text, ())
+    )
+
+
 def _ending(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
-    schema, goals, last = evidence.memory.working_memory, final_goals(trace), len(trace.steps) - 1
+    schema, goals, last = evidence.memory_of(trace).working_memory, final_goals(trace), len(trace.steps) - 1
     if schema.attempts == 1:
         for move in moves(trace):
             if move.seen.proposed == "blocked" and any(g.id == move.seen.goal and g.status == "blocked" for g in goals):
                 yield Sign(Kind.GAVE_UP, move.step, move.quote)
+    goals = _requests_among(goals, evidence)
     still_open = [goal.text for goal in goals if goal.status == "pending" and goal.kind == "action"]
     if not still_open:
         if trace.ending == "step_limit" and goals and not schema.tell_when_finished:

@@ -12,7 +12,7 @@ from nightschool.traces.trace import Delivery, Trace
 
 
 def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
-    library = evidence.memory.library
+    library = evidence.memory_of(trace).library
     read: set[str] = set()
     for index, step in enumerate(trace.steps):
         for delivery in step.delivered:

@@ -17,7 +17,7 @@ def repairs(cluster: Cluster, evidence: Evidence) -> Iterator[tuple[SkillsPatch,
     trace, sign = cluster.members[0]
     error = next((m for m in moves(trace) if m.step == sign.step and not m.seen.ok and m.call.name == sign.tool), None)
     if error:
-        shape = error_shape(error.seen.content)
+        shape = error_shape(error.seen)
         name = entry_name(shape) if cluster.kind is Kind.UNKNOWN_ERROR else cluster.subject
         for body, why in _remedies(error, evidence):
             skill = Skill(
@@ -34,7 +34,7 @@ def repairs(cluster: Cluster, evidence: Evidence) -> Iterator[tuple[SkillsPatch,
 
 def _remedies(error: Move, evidence: Evidence) -> Iterator[tuple[str, str]]:
     """What worked in the traces, then what the error itself suggests."""
-    worked = Counter(_told(*case, evidence) for case in evidence.overcome.get(error_shape(error.seen.content), ()))
+    worked = Counter(_told(*case, evidence) for case in evidence.overcome.get(error_shape(error.seen), ()))
     for body, times in worked.most_common(2):
         yield body, f"This is what got past the error, {times} time{'s' * (times > 1)} in the traces."
     for tool in named_tools(error.seen.content, evidence.tools.values()):
