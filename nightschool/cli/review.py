@@ -30,7 +30,10 @@ def status(arguments: Namespace, terminal: Terminal) -> None:
     now = standing(workspace_of(arguments))
     rows = [("Version", now.version), ("Traces", f"{now.traces:,}")]
     if night := now.last_night:
-        rows.append(("Last night", f"{night.id}, {night.started:%Y-%m-%d %H:%M} UTC: {night.status}. {night.error}"))
+        state = "interrupted, and `nightschool evolve` resumes it" if now.interrupted else night.status
+        rows.append(("Last night", f"{night.id}, {night.started:%Y-%m-%d %H:%M} UTC: {state}"))
+    if failure := now.failure or (night and night.error):
+        rows.append(("Failed", failure))
     for patch in now.pending:
         stale = "" if patch.parent == now.version else ", stale"
         gain = points(patch.verdict.gain if patch.verdict else 0)
@@ -45,6 +48,7 @@ def status(arguments: Namespace, terminal: Terminal) -> None:
         "pending": [patch.id for patch in now.pending],
         "stale": [patch.id for patch in now.pending if patch.parent != now.version],
         "traces": now.traces,
+        "failure": failure or None,
         "last_night": night and night.model_dump(mode="json", include={"id", "status", "started", "error"}),
     }
     terminal.result(document, table(rows if now.pending else [*rows, ("Pending", "none")]))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -24,6 +25,10 @@ class Terminal:
         self._bars: Progress | None = None
         self._tasks: dict[str, TaskID] = {}
         self._reported = 0.0
+        if as_json and sys.stdout is sys.__stdout__:
+            # A child process of the user's environment writes to the descriptor, past any redirection in Python.
+            self._out = os.fdopen(os.dup(1), "w")
+            os.dup2(2, 1)
         if isinstance(self._out, io.TextIOWrapper):
             self._out.reconfigure(errors="backslashreplace")
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from nightschool.components.memory import Memory
 from nightschool.components.patches import Patch, PatchMisfit, patch_key, touches_pinned
 from nightschool.components.versions import Version
+from nightschool.flows.history import rolled_back
 from nightschool.flows.session import Session
 from nightschool.frozen import digest
 from nightschool.gate.power import MIN_NON_INFERIORITY_TASKS
-from nightschool.gate.rule import too_many_missing
 from nightschool.meta.agent import Draft
 from nightschool.meta.screen import Screen
 from nightschool.records.history import Effects, Proposal
@@ -22,7 +22,7 @@ _ALIVE = ("gating", "pending", "runner-up")
 
 
 def carried_over(session: Session) -> list[Proposal]:
-    """Tests that the budget cut short, and passed patches whose parent or fingerprint has changed."""
+    """Tests that the budget or lost episodes cut short, and passed patches whose parent or fingerprint has changed."""
     alive = [proposal for proposal in _all(session) if proposal.status in _ALIVE]
     awaiting = any(proposal.status == "pending" and _is_current(proposal, session) for proposal in alive)
     carried: dict[str, Proposal] = {}
@@ -39,9 +39,8 @@ def carried_over(session: Session) -> list[Proposal]:
 
 def under_way(session: Session) -> list[Draft]:
     """The patches on this parent that are being gated or await a person."""
-    load = session.workspace.versions.load
     current = (p for p in _all(session) if p.status in _ALIVE and _is_current(p, session))
-    return [Draft(p.patch, load(p.version).memory, p.diagnosis) for p in current]
+    return [Draft(p.patch, p.patch.apply(session.parent.memory), p.diagnosis) for p in current]
 
 
 def unfinished(patch: Patch, session: Session) -> Proposal | None:
@@ -51,14 +50,16 @@ def unfinished(patch: Patch, session: Session) -> Proposal | None:
 
 
 def tried(session: Session, rejections: bool = True) -> list[Patch]:
-    """The do-not-repeat record. A test that an outage spoiled does not count, and nor does a superseded one."""
+    """The do-not-repeat record: what was gated in this setting, and what a person rejected or rolled back."""
+    with transaction(session.workspace) as store:
+        undone = rolled_back(store)
 
     def counts(proposal: Proposal) -> bool:
-        if proposal.status != "rejected":
-            return _is_current(proposal, session) and proposal.status != "superseded" and not _spoiled(proposal)
+        if proposal.status != "rejected" and proposal.id not in undone:
+            return _is_current(proposal, session) and proposal.status != "superseded"
         # Rejecting a patch that failed the gate must not buy it a second test.
         failed = proposal.verdict is not None and proposal.verdict.final and proposal.verdict.outcome != "pass"
-        return rejections or (failed and _is_current(proposal, session) and not _spoiled(proposal))
+        return rejections or (failed and _is_current(proposal, session))
 
     return [proposal.patch for proposal in _all(session) if counts(proposal)]
 
@@ -100,6 +101,8 @@ def _rebased(old: Proposal, session: Session) -> Proposal | None:
     known = patch_key(old.patch) in map(patch_key, tried(session))
     if candidate != memory and not known and not touches_pinned(old.patch, session.workspace.config.memory.pinned):
         new = proposal_for(Draft(old.patch, candidate, old.diagnosis, old.rationale, old.author), session)
+        # The new parent has no traces yet, so the count from the old one is the best there is.
+        new = new.but(effects=new.effects.but(would_hold=old.effects.would_hold, passing=old.effects.passing))
     with transaction(session.workspace) as store:
         if store.ledger.proposal(old.id).status not in _ALIVE:
             return None  # A person has just decided it.
@@ -130,13 +133,6 @@ def _last_better(version: str, proposals: Sequence[Proposal]) -> str:
     while version in not_better:
         version = not_better[version]
     return version
-
-
-def _spoiled(proposal: Proposal) -> bool:
-    verdict = proposal.verdict
-    if verdict is None or not verdict.final or verdict.outcome != "inconclusive":
-        return False
-    return too_many_missing(verdict.missing, verdict.tasks * verdict.rounds) is not None
 
 
 def _is_current(proposal: Proposal, session: Session) -> bool:

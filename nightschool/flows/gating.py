@@ -7,6 +7,7 @@ from nightschool.flows.rollouts import Job
 from nightschool.flows.session import Session
 from nightschool.gate import power
 from nightschool.gate.judge import best, judge, unchanged
+from nightschool.gate.rule import too_many_missing
 from nightschool.records.history import Proposal, Status
 from nightschool.records.verdict import Needed, Pair, Trial, Verdict
 from nightschool.store.database import transaction
@@ -35,11 +36,17 @@ def admit(session: Session, judged: Sequence[Proposal]) -> list[Proposal]:
 
 
 def _status(proposal: Proposal, winner: str | None) -> Status:
-    if proposal.verdict is None or not proposal.verdict.final:
+    if proposal.verdict is None or not proposal.verdict.final or _spoiled(proposal.verdict):
         return "gating"
     if proposal.verdict.outcome != "pass":
         return "not admitted"
     return "pending" if proposal.id == winner else "runner-up"
+
+
+def _spoiled(verdict: Verdict) -> bool:
+    """A test with too many lost episodes stays open, so that the next night pays for those alone."""
+    lost = too_many_missing(verdict.missing, verdict.tasks * verdict.rounds)
+    return verdict.outcome == "inconclusive" and lost is not None
 
 
 class _Contest:
@@ -66,7 +73,7 @@ class _Contest:
         """The arms are interleaved, so that drift in the provider hits them alike."""
         jobs = {t: [Job(self._tasks[t.task], arm, self._proposal.run, t.round) for arm in self._arms] for t in trials}
         label = f"Gate {self._proposal.id} ({self._proposal.patch.component})"
-        scores = await self._session.rollouts.scores([job for pair in jobs.values() for job in pair], label)
+        scores = await self._session.scores([job for pair in jobs.values() for job in pair], label)
         whole = {trial: pair for trial, pair in jobs.items() if all(job.id in scores for job in pair)}
         self._pairs |= {t: Pair(incumbent=scores[a.id], candidate=scores[b.id]) for t, (a, b) in whole.items()}
         self._starved = len(whole) < len(jobs)

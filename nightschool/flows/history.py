@@ -2,6 +2,7 @@
 
 import getpass
 
+from nightschool.components.memory import Memory
 from nightschool.components.patches import touches_pinned
 from nightschool.components.versions import Version
 from nightschool.errors import BadInput
@@ -22,7 +23,9 @@ def active_version(workspace: Workspace, first: Version | None = None) -> Versio
     with transaction(workspace) as store:
         if active := store.ledger.active_version():
             return workspace.versions.load(active)
-        version = workspace.versions.save(first or workspace.versions.active())
+        version = first or workspace.versions.active()
+        refuse_secrets(workspace, version.memory)
+        workspace.versions.save(version)
         store.ledger.append(AuditEntry(who=current_user(), action="init", subject=version.id, version=version.id))
         return version
 
@@ -31,6 +34,10 @@ def approve(workspace: Workspace, patch: str, fingerprint: str, who: str, why: s
     """Applies a passed patch, and says whether this call did. Approving an applied patch changes nothing."""
     with transaction(workspace) as store:
         proposal = store.ledger.proposal(patch)
+        if proposal.id in rolled_back(store):
+            raise BadInput(
+                f"Patch {proposal.id} was rolled back. Return to it with `nightschool rollback {proposal.version}`."
+            )
         if proposal.status == "applied":
             return proposal, False
         if objection := objection_to(proposal, store.ledger.active_version(), fingerprint):
@@ -50,13 +57,33 @@ def approve(workspace: Workspace, patch: str, fingerprint: str, who: str, why: s
     return proposal, True
 
 
+def rolled_back(store: Store) -> set[str]:
+    """The applied patches that the active version does not descend from."""
+    proposals, version, lineage = store.ledger.proposals(), store.ledger.active_version(), set()
+    parents = {proposal.version: proposal.parent for proposal in proposals}
+    while version:
+        lineage.add(version)
+        version = parents.get(version)
+    return {p.id for p in proposals if p.status == "applied" and p.version not in lineage}
+
+
+def refuse_secrets(workspace: Workspace, memory: Memory) -> None:
+    """A version is immutable and is sent to the model, so a key in it could never be taken back."""
+    for name, data in memory.files().items():
+        if workspace.redactor.holds_known_secret(data.decode(errors="replace")):
+            raise BadInput(f"{name} holds the value of a key or token in your environment. Take it out.")
+
+
 def objection_to(proposal: Proposal, active: str | None, fingerprint: str) -> str | None:
     again = "The next `nightschool evolve` gates it again."
     match proposal.status:
         case "pending" if proposal.parent != active:
             return f"it is stale, because its parent {proposal.parent} is no longer the active version. {again}"
         case "pending" if proposal.fingerprint != fingerprint:
-            return f"it is stale, because the model, instructions, tools or held-out tasks have changed. {again}"
+            return (
+                f"it is stale, because the model, instructions, tools or held-out tasks have changed. {again} "
+                "If your instructions or tasks hold the current date, give the environment a fixed one."
+            )
         case "pending":
             return None
         case "gating":
@@ -75,7 +102,7 @@ def reject(workspace: Workspace, patch: str, who: str, why: str = "") -> tuple[P
         proposal = store.ledger.proposal(patch)
         if proposal.status == "rejected":
             return proposal, False
-        if proposal.status == "applied":
+        if proposal.status == "applied" and proposal.id not in rolled_back(store):
             raise BadInput(f"Patch {proposal.id} is already applied. Undo it with `nightschool rollback`.")
         _log(store, workspace, AuditEntry(who=who, action="reject", subject=proposal.id, why=why))
         store.ledger.save(proposal := proposal.but(status="rejected"))
@@ -84,6 +111,8 @@ def reject(workspace: Workspace, patch: str, who: str, why: str = "") -> tuple[P
 
 def rollback(workspace: Workspace, version: str | None, who: str, why: str = "") -> Version:
     """To the active version's parent, or to any version that was once active, and so never past the gate."""
+    if version == "":
+        raise BadInput("The version is empty. Name one, or give none to return to the previous one.")
     with transaction(workspace) as store:
         # It is not loaded when the target is named, because a damaged version is one reason to roll back.
         active = store.ledger.active_version()

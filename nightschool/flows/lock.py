@@ -5,7 +5,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from nightschool.errors import RunFailed
 from nightschool.files import write_atomically
@@ -17,11 +17,23 @@ class WorkspaceBusy(RunFailed):
     """Another process is running a night, a proposal or an evaluation."""
 
 
+def is_held(workspace: Workspace) -> bool:
+    try:
+        with _lock(workspace).acquire(blocking=False) as lock:
+            return lock.lock_counter > 1
+    except Timeout:
+        return True
+
+
+def _lock(workspace: Workspace) -> BaseFileLock:
+    workspace.data.mkdir(exist_ok=True)
+    return FileLock(workspace.data / "run.lock", is_singleton=True)
+
+
 @contextmanager
 def exclusive(workspace: Workspace, what: str) -> Iterator[None]:
     """One thread may nest these."""
-    workspace.data.mkdir(exist_ok=True)
-    lock, holder = FileLock(workspace.data / "run.lock", is_singleton=True), workspace.data / "run.holder"
+    lock, holder = _lock(workspace), workspace.data / "run.holder"
     try:
         lock.acquire(timeout=0.5)
     except Timeout:

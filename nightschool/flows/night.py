@@ -53,7 +53,9 @@ async def run_proposal(workspace: Workspace, folder: Path, who: str, why: str, o
     """A person's own edit of the active memory, through the same gate."""
     if not folder.is_dir():
         raise BadInput(f"{folder} is not a folder. Pass an edited copy of the memory that `nightschool export` writes.")
-    patch = patch_between(history.active_version(workspace).memory, read_memory(folder))
+    edited = read_memory(folder)
+    history.refuse_secrets(workspace, edited)
+    patch = patch_between(history.active_version(workspace).memory, edited)
     why = workspace.redactor.text(why)
     async with open_session(workspace, "propose", observer) as session:
         _announce(session)
@@ -89,11 +91,7 @@ async def _learn(session: Session, most: int) -> list[Proposal]:
 async def _collect(session: Session) -> None:
     session.note(*collect_folders(session.workspace))
     jobs = [Job(task, session.parent, session.run.id) for task in session.setting.tasks("train")]
-    scores = await session.rollouts.scores(jobs, "Training tasks")
-    if lost := sum(score is None for score in scores.values()):
-        session.note(
-            f"{lost} training episodes were lost to the model's endpoint or the environment, and are left out."
-        )
+    await session.scores(jobs, "Training tasks")
     with transaction(session.workspace) as store:
         session.save_in(store, evidence=tuple(store.episodes.teachable(session.parent.id, SAMPLE, session.run.id)))
 
@@ -123,7 +121,8 @@ async def _gate_all(session: Session) -> list[Proposal]:
         name = f"gate {proposal.id} ({proposal.patch.component})"
         judged.append(await session.observer.stage(name, partial(gate, session, proposal)))
     if session.rollouts.exhausted:
-        session.note(f"Stopped early: {session.rollouts.exhausted}. An unfinished test resumes next night.")
+        then = "An unfinished test resumes next night." if chosen else "That left none for a patch, so raise it."
+        session.note(f"Stopped early: {session.rollouts.exhausted}. {then}")
     return admit(session, judged)
 
 

@@ -74,6 +74,10 @@ class Rollouts:
             scores |= {job.id: None for job in lost}
         return scores
 
+    def cause(self, lost: Sequence[Job]) -> str:
+        """The commonest error of these lost jobs."""
+        return self.workspace.redactor.text(Counter(self._last_errors[job.id] for job in lost).most_common(1)[0][0])
+
     async def _run_all(self, jobs: list[Job], scores: dict[str, float | None], label: str, total: int) -> None:
         queue = iter(jobs)
 
@@ -125,8 +129,7 @@ class Rollouts:
         tasks, lost_tasks = {job.task.id for job in jobs}, {job.task.id for job in lost}
         whole_split = bool(lost) and len(lost) == len(jobs) and jobs[0].round == 1
         if whole_split or len(lost_tasks) > max(len(tasks) // 2, TOLERATED_LOST_TASKS):
-            cause = Counter(self._last_errors[job.id] for job in lost).most_common(1)[0][0]
             raise RunFailed(
                 f"{len(lost)} of {len(jobs)} episodes could not be run: "
-                f"{self.workspace.redactor.text(cause)}\nCorrect that and run again. Finished episodes are kept."
+                f"{self.cause(lost)}\nCorrect that and run again. Finished episodes are kept."
             )

@@ -1,6 +1,6 @@
 """One run's life: the lock, the model, the budget, and the record that lets it resume."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,7 +11,7 @@ from nightschool.errors import BadInput, NightschoolError
 from nightschool.flows.history import active_version
 from nightschool.flows.lock import exclusive
 from nightschool.flows.observer import Observer
-from nightschool.flows.rollouts import Rollouts
+from nightschool.flows.rollouts import Job, Rollouts
 from nightschool.flows.setting import Setting
 from nightschool.harness.replay import Replayer
 from nightschool.llm.budget import Budget
@@ -38,6 +38,17 @@ class Session:
     @property
     def replayer(self) -> Replayer:
         return Replayer(self.workspace.config.tools, self.workspace.config.memory.max_tokens)
+
+    async def scores(self, jobs: Sequence[Job], label: str) -> dict[str, float | None]:
+        """`Rollouts.scores`, and a note of what was lost."""
+        scores = await self.rollouts.scores(jobs, label)
+        if lost := [job for job in jobs if scores.get(job.id, 0) is None]:
+            tasks = sorted({job.task.id for job in lost})
+            self.note(
+                f"{label}: {len(lost)} episodes were lost to the model's endpoint or the environment, on "
+                f"{', '.join(tasks[:5])}{', …' if tasks[5:] else ''}: {self.rollouts.cause(lost)}"
+            )
+        return scores
 
     def save(self, **changes: Any) -> None:
         with transaction(self.workspace) as store:

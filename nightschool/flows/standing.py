@@ -1,10 +1,15 @@
 """Where a workspace stands. It reads little, so that it answers at once during a night."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
-from nightschool.records.history import Proposal, Run
+from nightschool.files import write_atomically
+from nightschool.flows.lock import is_held
+from nightschool.records.history import Proposal, Run, now
 from nightschool.store.database import transaction
 from nightschool.workspace import Workspace
+
+_FAILURE = "failure.txt"
 
 
 @dataclass(frozen=True)
@@ -13,14 +18,27 @@ class Standing:
     pending: list[Proposal]
     traces: int
     last_night: Run | None
+    interrupted: bool
+    """Whether the last night's process died before it could say so."""
+    failure: str
+    """Why the last attempt at a night failed, which may have been before there was a run to record it."""
 
 
 def standing(workspace: Workspace) -> Standing:
     spooled = [path.stem for path in workspace.spool.waiting() if path.suffix == ".trace"]
+    failure = workspace.data / _FAILURE
     with transaction(workspace) as store:
+        night = store.ledger.last_run("night")
         return Standing(
             version=store.ledger.active_version() or workspace.versions.active().id,
             pending=[proposal for proposal in store.ledger.proposals() if proposal.status == "pending"],
             traces=store.episodes.count_with(spooled),
-            last_night=store.ledger.last_run("night"),
+            last_night=night,
+            interrupted=night is not None and night.status == "running" and not is_held(workspace),
+            failure=failure.read_text("utf-8") if failure.exists() else "",
         )
+
+
+def record_attempt(workspace: Workspace, failure: str = "") -> None:
+    with suppress(OSError):  # The failure may be a full disk, and must still be reported.
+        write_atomically(workspace.data / _FAILURE, failure and f"{now():%Y-%m-%d %H:%M} UTC: {failure}")

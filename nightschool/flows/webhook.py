@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from nightschool.errors import NightschoolError
 from nightschool.flows.lock import WorkspaceBusy
-from nightschool.flows.standing import standing
+from nightschool.flows.standing import record_attempt, standing
 from nightschool.report.review import points
 from nightschool.workspace import Workspace
 
@@ -32,6 +32,7 @@ def announced(workspace: Workspace, say: Say) -> Iterator[None]:
     except Exception as error:
         announce_failure(workspace, cause(workspace, error), say)
         raise
+    record_attempt(workspace)
     announce_pending(workspace, say)
 
 
@@ -40,6 +41,7 @@ def cause(workspace: Workspace, error: Exception) -> str:
 
 
 def announce_failure(workspace: Workspace, error: str, say: Say) -> None:
+    record_attempt(workspace, error)
     # Chat services read `text` as markup, so the error, which may quote a model or a tool, stays out of it.
     _post(workspace, {"event": "failed", "text": "A night failed. See `nightschool status`.", "error": error}, say)
 

@@ -103,5 +103,9 @@ def _engine(path: Path, process: int) -> duckdb.DuckDBPyConnection:
 def _point_to_active(store: Store, workspace: Workspace) -> None:
     """The audit log decides which version is active. This also finishes an approval that was killed."""
     active = store.ledger.active_version()
-    if active and active != workspace.versions.active_id():
+    try:
+        pointed = workspace.versions.active_id()
+    except BadInput:
+        pointed = None  # A damaged pointer is written again.
+    if active and active != pointed:
         workspace.versions.activate(active)

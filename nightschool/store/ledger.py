@@ -59,8 +59,9 @@ class Ledger:
         return {task: split for task, _, split in rows}, {group: split for _, group, split in rows if group}
 
     def save_splits(self, tasks: Sequence[Task], splits: Mapping[str, Split], redact: Callable[[str], str]) -> None:
+        prompts = (redact(task.prompt).encode(errors="replace").decode() for task in tasks)
         with self._db.appender("splits", action="upsert") as rows:
-            rows.append_rows([(task.id, task.group, splits[task.id], redact(task.prompt)) for task in tasks])
+            rows.append_rows([(t.id, t.group, splits[t.id], prompt) for t, prompt in zip(tasks, prompts, strict=True)])
 
     def sealed(self) -> list[tuple[str, str]]:
         """The id and prompt of every task that was ever held out or sealed."""
@@ -75,12 +76,13 @@ class Ledger:
         self._rows("INSERT OR REPLACE INTO meta_calls VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
 
     def spent(self, run: str) -> tuple[int, Usage]:
-        """A run's episodes, and what they and its meta calls used."""
+        """A run's episodes, but for lost ones that cost nothing, and what they and its meta calls used."""
         columns = "model_calls, input_tokens, output_tokens, usd"
         ((episodes, calls, tokens_in, tokens_out, usd, unpriced),) = self._rows(
             f"""SELECT sum(episode), sum(model_calls), sum(input_tokens), sum(output_tokens), sum(usd),
                        bool_or(usd IS NULL)
-                FROM (SELECT (ending <> 'out_of_budget')::INT AS episode, {columns} FROM traces WHERE run = $1
+                FROM (SELECT (ending <> 'out_of_budget' AND (model_calls > 0 OR NOT missing))::INT AS episode,
+                             {columns} FROM traces WHERE run = $1
                       UNION ALL SELECT 0, {columns} FROM meta_calls WHERE run = $1)""",
             run,
         )

@@ -75,6 +75,10 @@ class Redactor:
             {form for value in values if len(value) >= 8 for form in _escapes(value)}, key=len, reverse=True
         )
 
+    def holds_known_secret(self, text: str) -> bool:
+        """Whether a text has the value of one of this process's secrets. It makes no guess from shape."""
+        return any(value in text for value in self._values)
+
     def text(self, text: str) -> str:
         return self._text(text, self._suspect(text))
 

@@ -64,7 +64,7 @@ def test_an_environment_that_raises_or_hangs_costs_those_episodes_only(quiz):
     patch = propose(quiz(options=broken), board="next", attempts=2)
 
     assert (done.run.status, done.run.failures) == ("done", 2)
-    assert any(note.startswith("2 training episodes were lost") for note in done.run.notes)
+    assert any(note.startswith("Training tasks: 2 episodes were lost") for note in done.run.notes)
     assert (patch.status, patch.verdict.missing) == ("pending", 1)
 
 
@@ -138,3 +138,28 @@ def test_a_failed_night_is_not_resumed_on_another_model(quiz, server):
         ("night-1", "abandoned"),
         ("night-2", "done"),
     ]
+
+
+def test_a_test_spoiled_by_broken_tasks_names_them_and_is_never_paid_for_twice(quiz, server):
+    workspace = quiz(options={"raises": ["heldout-5", "heldout-6"]})
+    first = night(workspace)
+    paid = len(server.requests)
+    second = night(workspace)
+
+    assert any("heldout-5, heldout-6" in note and "the quiz is broken" in note for note in first.run.notes)
+    assert [(p.status, p.verdict.outcome) for p in second.proposals] == [("gating", "inconclusive")]
+    assert len(server.requests) == paid
+
+
+def test_nights_that_could_not_start_a_task_leave_the_budget_to_the_first_that_can(quiz):
+    for _ in range(2):
+        with pytest.raises(RunFailed):
+            night(quiz(options={"raises": ["train-0", "train-1"]}, budget={"max_episodes": 42}))
+
+    assert [proposal.verdict.final for proposal in night(quiz(budget={"max_episodes": 42})).proposals] == [True]
+
+
+def test_status_shows_a_failure_that_came_before_the_night_began(quiz, cli):
+    workspace = quiz(options={"heldout": 5})
+    assert cli("evolve", "--workspace", workspace.root).code == 2
+    assert "at least 20 held-out" in cli("status", "--workspace", workspace.root, "--json").json["failure"]

@@ -1,9 +1,13 @@
 import pytest
 
+from nightschool.components.memory import Memory
+from nightschool.components.skills import Skill
 from nightschool.errors import BadInput
 from nightschool.flows import decisions, history
+from nightschool.flows.standing import standing
 from tests.support.quiz import audit, files_of, propose, stored
 from tests.support.server import say
+from tests.support.workspaces import make_workspace, night
 
 
 def test_approval_is_idempotent_and_logged_once(quiz, rivals):
@@ -106,7 +110,8 @@ def test_rollback_goes_to_the_parent_or_to_any_version_that_was_active(quiz, riv
 
     history.rollback(workspace, None, "bo", "Too chatty")
     assert workspace.versions.active_id() == patch.parent
-    assert not decisions.approve(workspace, patch.id, "ada", "")[1]
+    with pytest.raises(BadInput, match="was rolled back"):
+        decisions.approve(workspace, patch.id, "ada", "")
     assert workspace.versions.active_id() == patch.parent
     with pytest.raises(BadInput, match="nothing to roll back to"):
         history.rollback(workspace, None, "bo")
@@ -131,3 +136,35 @@ def test_an_applied_patch_cannot_be_rejected(quiz, rivals):
 
     with pytest.raises(BadInput, match="rollback"):
         history.reject(quiz(), rivals[0].id, "ada")
+
+
+def test_a_patch_that_was_rolled_back_is_not_proposed_again_in_another_setting(pending, server):
+    (patch,) = standing(pending).pending
+    decisions.approve(pending, patch.id, "ada", "")
+    history.rollback(pending, None, "ada", "Harmful")
+
+    later = night(make_workspace(pending.root, server.url, agent={"max_steps": 15}, budget={"max_episodes": 8}))
+
+    assert [proposal.patch != patch.patch for proposal in later.proposals] == [True]
+    with pytest.raises(BadInput, match="was rolled back"):
+        decisions.approve(pending, patch.id, "ada", "")
+    assert history.reject(pending, patch.id, "ada")[1]
+
+
+def test_an_empty_version_rolls_nothing_back(quiz, rivals):
+    decisions.approve(quiz(), rivals[0].id, "ada", "")
+    with pytest.raises(BadInput, match="empty"):
+        history.rollback(quiz(), "", "ada")
+
+
+def test_a_damaged_pointer_is_written_again_from_the_log(quiz, rivals):
+    (quiz().versions.folder / "ACTIVE").write_text("")
+    assert standing(quiz()).version == quiz().versions.active_id() == rivals[0].parent
+
+
+def test_an_edit_that_holds_a_key_is_refused_before_anything_is_stored(quiz, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "a-very-private-value")
+    skill = Skill(name="auth", description="Signing in.", body="Send a-very-private-value.")
+    with pytest.raises(BadInput, match=r"skills/auth/SKILL\.md holds"):
+        propose(quiz(), Memory(skills=(skill,)))
+    assert not any(b"a-very-private" in data for data in files_of(quiz().root).values())

@@ -1,6 +1,7 @@
 """An environment of one model call an episode, for tests of the night that need no tools."""
 
 import asyncio
+import os
 import sys
 import tempfile
 import time
@@ -36,6 +37,7 @@ class Quiz:
     def start(self, task, seed):
         if self.noisy:
             print("starting", file=sys.stdout, flush=True)
+            os.write(1, b"as a child process would\n")
         if task.id in self.raises:
             raise RuntimeError("the quiz is broken")
         if task.id in self.hangs:
