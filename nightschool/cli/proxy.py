@@ -31,8 +31,9 @@ def proxy(arguments: Namespace, terminal: Terminal) -> None:
     async def serve() -> None:
         async with serving(workspace, arguments.host, arguments.port, token, terminal.say) as address:
             stop = asyncio.Event()
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                    asyncio.get_running_loop().add_signal_handler(number, stop.set)
             url = f"{address}/v1"
             terminal.result({"url": url}, [f"Set your agent's base URL to {url}. Ctrl-C stops the proxy."])
             await stop.wait()

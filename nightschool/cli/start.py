@@ -30,28 +30,38 @@ def add(commands: Commands) -> None:
 
 def init(arguments: Namespace, terminal: Terminal) -> None:
     """Make a workspace, with a config and a sample environment to edit."""
+    from nightschool.components.entry import tokens
     from nightschool.components.memory import Memory, read_skills
     from nightschool.components.versions import Version
     from nightschool.config import CONFIG_FILE
     from nightschool.flows.history import active_version
+    from nightschool.harness.loop import RESERVED_TOKENS
     from nightschool.workspace import Workspace
 
     root, skills = Path(arguments.folder or arguments.workspace or ".").absolute(), arguments.skills
     if (root / CONFIG_FILE).exists() and (not skills or Workspace.open(root).versions.active_id()):
         raise BadInput(f"{root} is already a workspace. Name another folder, or change this one with `propose`.")
-    memory = read_skills(skills) if skills and skills.is_dir() else Memory()
+    notes: list[str] = []
+    memory = read_skills(skills, notes.append) if skills and skills.is_dir() else Memory()
     if skills and not memory.skills:
-        raise BadInput(f"{skills} holds no skill. Name a folder of NAME/SKILL.md files.")
+        raise BadInput("\n".join([f"{skills} holds no skill. Name a folder of NAME/SKILL.md files.", *notes]))
     root.mkdir(parents=True, exist_ok=True)
     for name in (CONFIG_FILE, "my_env.py"):
         if not (root / name).exists():
             (root / name).write_bytes((_TEMPLATES / name).read_bytes())
-    version = active_version(Workspace.open(root), Version.of(memory))
-    lines = [f"Made a workspace in {root}, with {len(memory.skills)} skills."]
+    workspace = Workspace.open(root)
+    version, cap = active_version(workspace, Version.of(memory)), workspace.config.memory.max_tokens
+    budget = min(memory.retrieval.max_tokens, cap - min(RESERVED_TOKENS, cap // 2))
+    notes += [
+        f"{skill.name} is never delivered: it has about {size} tokens, and a request has room for {budget}. Shorten it."
+        for skill in memory.skills
+        if (size := tokens(skill.body or skill.description) + 1) > budget
+    ]
+    lines = [f"Made a workspace in {root}, with {len(memory.skills)} skills.", *notes]
     if silent := sum(not skill.tools and not skill.errors for skill in memory.skills):
         lines.append(f"{silent} of them name no tools or errors, and wait for a retrieval rule that passes the gate.")
     lines.append(f"Set your model in {CONFIG_FILE}, put your tasks in my_env.py, and run `nightschool doctor`.")
-    terminal.result({"workspace": root, "version": version.id, "skills": len(memory.skills)}, lines)
+    terminal.result({"workspace": root, "version": version.id, "skills": len(memory.skills), "notes": notes}, lines)
 
 
 def demo(arguments: Namespace, terminal: Terminal) -> None:

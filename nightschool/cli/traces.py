@@ -20,7 +20,7 @@ def add(commands: Commands) -> None:
     command.add_argument("paths", metavar="PATH", nargs="*", type=Path, help="files, gzip files or folders")
     command.add_argument("--scores", metavar="FILE", type=Path, help="CSV or JSONL, now or after the traces")
     command.add_argument("--scorer", metavar="MODULE:FUNCTION", help="scores each episode that has no score")
-    command.add_argument("--score-name", metavar="NAME", help="the Langfuse score to use")
+    command.add_argument("--score-name", metavar="NAME", help="the score to use when a record has several")
     commands.new("diagnose", diagnose).add_argument("--no-meta", action="store_true", help="ask no meta model")
     command = commands.new("compare", compare)
     command.add_argument("base", metavar="BASE", type=Path)
@@ -34,7 +34,7 @@ def ingest(arguments: Namespace, terminal: Terminal) -> None:
 
     from nightschool.flows.importing import import_traces
 
-    if not arguments.paths and not arguments.scores:
+    if not (arguments.paths or arguments.scores or arguments.scorer):
         raise BadInput("Name the traces to import, or a score file with --scores.")
     workspace = workspace_of(arguments)
     flags = {key: value for key in ("scorer", "score_name") if (value := getattr(arguments, key))}
@@ -45,6 +45,7 @@ def ingest(arguments: Namespace, terminal: Terminal) -> None:
         f"{done.episodes} new episodes with {done.tool_calls} tool calls, "
         f"{done.duplicates} duplicates, {done.scored} scored."
     ]
+    lines += done.notes
     if done.waiting_scores:
         lines.append(f"{done.waiting_scores} scores match no stored episode yet, and are kept until one arrives.")
     if reasons:

@@ -93,31 +93,51 @@ def read_memory(folder: Path) -> Memory:
     )
 
 
-def read_skills(folder: Path) -> Memory:
-    """The starting memory plus an Agent Skills folder, or a single skill's folder."""
-    skills, attachments = [], dict[str, bytes]()
-    homes = [folder] if _skill_file(folder) else sorted(p for p in folder.iterdir() if p.is_dir())
-    for home in homes:
-        if (path := _skill_file(home)) is None:
-            continue
+def read_skills(folder: Path, tell: Callable[[str], None] = lambda _: None) -> Memory:
+    """The starting memory plus the skills in a folder, at any depth. `tell` hears of whatever is left out."""
+    skills, attachments, paths = [], dict[str, bytes](), dict[str, Path]()
+    for path in sorted(_skill_files(folder, set(), tell), key=lambda path: path.parent.name):
+        home = path.parent
         skill = _parsed(path, Skill.from_markdown)
         if skill.name != Path(os.path.normpath(home.absolute())).name:
             raise BadInput(f"{path}: the name {skill.name} differs from its folder's. Rename one of them.")
+        if paths.setdefault(skill.name, path) != path:
+            raise BadInput(f"{paths[skill.name]} and {path} are both named {skill.name}. Rename or remove one.")
         skills.append(skill)
-        attachments |= {f"skills/{skill.name}/{name}": data for name, data in _attachments(home, path)}
+        attachments |= {f"skills/{skill.name}/{name}": data for name, data in _attachments(home, path, tell)}
     return Memory(tuple(skills), attachments=attachments)
 
 
-def _skill_file(home: Path) -> Path | None:
-    return next((path for path in sorted(home.iterdir()) if path.name.lower() == "skill.md"), None)
+def _skill_files(folder: Path, seen: set[Path], tell: Callable[[str], None]) -> Iterator[Path]:
+    if folder.resolve() in seen:  # Links can lead in a circle.
+        return
+    seen.add(folder.resolve())
+    paths = sorted(folder.iterdir())
+    if own := [path for path in paths if path.name.lower() == "skill.md"]:
+        yield own[0]
+        return
+    for path in paths:
+        if path.is_dir() and not path.name.startswith("."):
+            yield from _skill_files(path, seen, tell)
+        elif path.is_dir():
+            tell(f"{path} is left out, because it is hidden.")
+        elif not path.exists():
+            tell(f"{path} is left out, because it is a broken link.")
 
 
-def _attachments(home: Path, skill_file: Path) -> Iterator[tuple[str, bytes]]:
+def _attachments(home: Path, skill_file: Path, tell: Callable[[str], None]) -> Iterator[tuple[str, bytes]]:
+    """A hidden file, or what a link points to, may be a secret that an export would spread."""
     for path in sorted(home.rglob("*")):
         name = path.relative_to(home)
-        hidden = any(part.startswith(".") for part in name.parts)
-        if path == skill_file or hidden or path.is_symlink() or not path.is_file():
+        if path == skill_file or any(part.startswith(".") for part in name.parts[:-1]):
             continue
+        if path.name.startswith(".") or path.is_symlink():
+            tell(f"{path} is left out, because it is {'a link' if path.is_symlink() else 'hidden'}.")
+            continue
+        if not path.is_file():
+            continue
+        if path.name.lower() == "skill.md":
+            tell(f"{path} is inside another skill, so it is kept as a file and never delivered.")
         if path.stat().st_size > MAX_ATTACHMENT_BYTES:
             raise BadInput(f"{path} is over the limit of {MAX_ATTACHMENT_BYTES:,} bytes. Move it out.")
         yield name.as_posix(), path.read_bytes()

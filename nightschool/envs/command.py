@@ -73,7 +73,7 @@ class Command:
                 f"{CONFIG_FILE}: a night repeats your agent's writes hundreds of times. Make sure that they reach "
                 "nothing real, then set sandboxed = true in [command]."
             )
-        self._config, self._root = config, workspace.root
+        self._config, self._root, self._redactor = config, workspace.root, workspace.redactor
         program = config.run[0]
         if shutil.which(self._root / program if os.sep in program else program) is None:
             raise BadInput(
@@ -96,7 +96,7 @@ class Command:
             given.seek(0)
             code = await self._wait(_environment(task, seed, url), given, out, err)
             if code:
-                cause = " ".join(_tail(err, 400).split())
+                cause = " ".join(self._redactor.text(_tail(err, MAX_LAST_LINE))[-400:].split())
                 raise CommandFailed(f"the command exited with code {code}" + (f": {cause}" if cause else ""))
             return _score(_tail(out, MAX_LAST_LINE).rstrip().rpartition("\n")[2].lstrip("\ufeff"))
 

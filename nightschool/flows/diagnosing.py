@@ -1,15 +1,18 @@
-"""Diagnosis of the stored traces, outside a night. It changes nothing."""
+"""Diagnosis of the stored traces, outside a night. It changes no memory."""
 
 from contextlib import ExitStack
 from dataclasses import replace
 
 from nightschool.contract import Task
+from nightschool.envs.command import read_tasks
+from nightschool.envs.loading import load_environment
 from nightschool.errors import BadInput, RunFailed
 from nightschool.flows.evidence import SAMPLE, load_evidence, meta_model
 from nightschool.flows.observer import Observer
+from nightschool.flows.scoring import score_spooled
 from nightschool.flows.session import require_prices
-from nightschool.flows.setting import Setting
 from nightschool.frozen import Frozen
+from nightschool.gate.splits import assign
 from nightschool.llm.budget import Budget, OutOfBudget
 from nightschool.llm.model import connect
 from nightschool.meta.agent import MetaAgent
@@ -44,7 +47,11 @@ class Findings(Frozen):
 
 async def diagnose(workspace: Workspace, use_meta: bool, observer: Observer) -> Findings:
     drain(workspace)
-    config, version, notes = workspace.config.meta if use_meta else None, workspace.versions.active(), []
+    config, version, notes = (
+        workspace.config.meta if use_meta else None,
+        workspace.versions.active(),
+        score_spooled(workspace),
+    )
     with transaction(workspace) as store:
         if not (ids := store.episodes.teachable(version.id, SAMPLE)) and (
             older := store.episodes.newest_taught_version()
@@ -57,7 +64,7 @@ async def diagnose(workspace: Workspace, use_meta: bool, observer: Observer) -> 
                 version = replace(version, id=older)
                 notes.append("That version is not in this workspace, so they are read against the active memory.")
         totals, trials = store.episodes.totals(version.id), store.episodes.trials(version.id)
-    evidence = load_evidence(workspace, version.memory, ids, _sealed_tasks(workspace) if config else ())
+    evidence = load_evidence(workspace, version.memory, ids, _sealed_tasks(workspace, notes))
     with ExitStack() as stack:
         agent = MetaAgent(Screen(evidence, (), ()), notes=notes)
         if config and evidence.failing:
@@ -83,8 +90,20 @@ async def diagnose(workspace: Workspace, use_meta: bool, observer: Observer) -> 
     )
 
 
-def _sealed_tasks(workspace: Workspace) -> list[Task]:
-    if not workspace.config.environment:
+def _sealed_tasks(workspace: Workspace, notes: list[str]) -> list[Task]:
+    """Only the tasks are loaded: nothing is run, so neither `[agent]` nor a sandbox is needed."""
+    config = workspace.config
+    if not config.environment:
         return []
-    setting = Setting.load(workspace)
-    return [*setting.tasks("heldout"), *setting.tasks("test")]
+    try:
+        if config.environment == "command" and config.command:
+            tasks = read_tasks(workspace.root / config.command.tasks)
+        else:
+            _, tasks = load_environment(workspace)
+        with transaction(workspace) as store:
+            splits = assign(tasks, *store.ledger.splits())
+    except BadInput as error:
+        cause = workspace.redactor.text(str(error))
+        notes.append(f"Traces of held-out and test tasks may show here, because the tasks cannot be loaded: {cause}")
+        return []
+    return [task for task in tasks if splits[task.id] != "train"]

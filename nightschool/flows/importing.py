@@ -7,22 +7,19 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from nightschool.contract import Score
-from nightschool.envs.loading import load_function
+from nightschool.flows.scoring import Scorer, late_scores, score_spooled
 from nightschool.store.database import let_others_in, transaction
 from nightschool.store.episodes import Row
 from nightschool.store.intake import drain, set_aside
 from nightschool.traces.readers import read
+from nightschool.traces.readers.reading import LINE_FILE
 from nightschool.traces.records import Rejected
-from nightschool.traces.scores import ScoreRow, read_scores
-from nightschool.traces.trace import LateScore, Trace, parse_trace, serialised
+from nightschool.traces.scores import read_scores
+from nightschool.traces.trace import Trace, parse_trace, serialised
 from nightschool.workspace import Workspace
 
 BATCH_EPISODES = 2000
 BATCH_CHARACTERS = 40_000_000
-SCORER_BATCH = 200
-
-_LINE_FILES = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
 
 
 @dataclass
@@ -34,6 +31,7 @@ class Imported:
     """The new episodes that have a score, and the stored ones that were given one."""
     waiting_scores: int = 0
     rejections: list[Rejected] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def import_traces(
@@ -43,9 +41,12 @@ def import_traces(
     progress: Callable[[int], None] = lambda _: None,
 ) -> Imported:
     result, touched = Imported(), set[str]()
-    late = _late_scores(workspace, scores, result) if scores else []
+    table = list(read_scores(scores)) if scores else []
+    wanted = workspace.config.traces.scorer and (paths or not scores)
+    scorer = Scorer(workspace, result.rejections) if wanted else None
     drain(workspace)
-    rows = _rows(workspace, paths, result)
+    traces = _usable(workspace, paths, result)
+    rows = _rows(workspace, scorer.arriving(traces) if scorer else traces)
     while batch := _batch(rows):
         with transaction(workspace) as store:
             bring_scores = {row.id for row, _ in batch if row.score is not None}
@@ -57,8 +58,14 @@ def import_traces(
         touched |= added
         progress(result.episodes + result.duplicates)
         let_others_in()
+    if scores:
+        with transaction(workspace) as store:
+            late, bad = late_scores(workspace, store.episodes, scores, table)
+            touched.update(store.episodes.add_scores(late))
+        result.rejections += bad
+    if scorer:
+        touched.update(scorer.spooled())
     with transaction(workspace) as store:
-        touched.update(store.episodes.add_scores(late))
         result.scored = len(store.episodes.scored(touched))
         result.waiting_scores = store.episodes.waiting_scores()
     set_aside(workspace, result.rejections)
@@ -67,7 +74,7 @@ def import_traces(
 
 def collect_folders(workspace: Workspace) -> list[str]:
     """Imports each configured folder in which something changed. Gives what the user should hear of it."""
-    notes = []
+    notes = score_spooled(workspace)
     for name in workspace.config.traces.folders:
         folder = workspace.root / Path(name).expanduser()
         if not folder.is_dir():
@@ -81,6 +88,7 @@ def collect_folders(workspace: Workspace) -> list[str]:
         changed = {_unit(path, folder) for path in stamps}
         result = import_traces(workspace, sorted(p for p in changed if p.exists() and changed.isdisjoint(p.parents)))
         bad = [rejected for rejected in result.rejections if not Path(rejected.file).is_dir()]
+        notes += result.notes
         if result.episodes or bad:
             notes.append(
                 f"Imported {result.episodes} episodes from {name}"
@@ -107,7 +115,7 @@ def _key(path: Path) -> str:
 
 def _unit(changed: Path, folder: Path) -> Path:
     """What must be read again. Only a file of lines stands alone: other formats spread an episode over a folder."""
-    if changed.name.lower().endswith(_LINE_FILES):
+    if LINE_FILE.search(changed.name):
         return changed
     home = changed.parent
     return home.parent if home.name == "verifier" and home != folder else home
@@ -122,11 +130,8 @@ def _batch(rows: Iterator[tuple[Row, int]]) -> list[tuple[Row, int]]:
     return batch
 
 
-def _rows(workspace: Workspace, paths: Sequence[Path], result: Imported) -> Iterator[tuple[Row, int]]:
+def _rows(workspace: Workspace, traces: Iterator[Trace]) -> Iterator[tuple[Row, int]]:
     """Each redacted episode, with its count of tool calls."""
-    traces = _usable(workspace, paths, result)
-    if paths and (name := workspace.config.traces.scorer):
-        traces = _with_scores(workspace, traces, load_function(name, workspace.root, "traces.scorer"), result)
     for trace in traces:
         body = workspace.redactor.json(plain := serialised(trace))
         yield (
@@ -136,61 +141,12 @@ def _rows(workspace: Workspace, paths: Sequence[Path], result: Imported) -> Iter
 
 
 def _usable(workspace: Workspace, paths: Sequence[Path], result: Imported) -> Iterator[Trace]:
-    for item in read(paths, workspace.config.tools, score_name=workspace.config.traces.score_name):
+    name, scored = workspace.config.traces.score_name, set[bool]()
+    for item in read(paths, workspace.config.tools, score_name=name):
         if isinstance(item, Rejected):
             result.rejections.append(item)
         else:
+            scored.add(item.score is not None)
             yield item
-
-
-def _with_scores(
-    workspace: Workspace, traces: Iterator[Trace], scorer: Callable[..., object], result: Imported
-) -> Iterator[Trace]:
-    """A scorer may be a paid judge, so it is not asked about an episode that is stored with a score."""
-    while some := list(islice(traces, SCORER_BATCH)):
-        with transaction(workspace) as store:
-            known = store.episodes.scored(trace.id for trace in some)
-        for trace in some:
-            needed = trace.score is None and not trace.missing and trace.id not in known
-            yield _scored(trace, scorer, result) if needed else trace
-
-
-def _scored(trace: Trace, scorer: Callable[..., object], result: Imported) -> Trace:
-    """A scorer's crash is not a low score: the episode is stored without one."""
-    try:
-        value = scorer(trace.model_dump(mode="json"))
-        if value is None:
-            return trace
-        score = value if isinstance(value, Score) else Score(float(value))  # type: ignore[arg-type]
-    except (Exception, SystemExit) as error:
-        reason = f"Episode {trace.id} has no score, because the scorer failed: {' '.join(repr(error).split())[:200]}"
-        result.rejections.append(Rejected(file="the scorer", line=None, reason=reason))
-        return trace
-    return trace.but(score=score.value, feedback=score.feedback)
-
-
-def _unambiguous(rows: list[ScoreRow | Rejected], path: Path) -> list[ScoreRow | Rejected]:
-    """Rows that give one name two scores are of different runs, and nothing says which is which."""
-    scores: dict[tuple[object, ...], set[float]] = {}
-    for row in rows:
-        if isinstance(row, ScoreRow):
-            scores.setdefault((row.episode, row.task, row.trial), set()).add(row.score)
-
-    def checked(row: ScoreRow | Rejected) -> ScoreRow | Rejected:
-        if isinstance(row, Rejected) or len(scores[row.episode, row.task, row.trial]) == 1:
-            return row
-        reason = f"Another row gives {row.episode or row.task!r} another score. Tell them apart by trial or episode_id."
-        return Rejected(file=str(path), line=row.line, reason=reason)
-
-    return list(map(checked, rows))
-
-
-def _late_scores(workspace: Workspace, path: Path, result: Imported) -> list[LateScore]:
-    rows = _unambiguous(list(read_scores(path)), path)
-    bad = [row for row in rows if isinstance(row, Rejected)]
-    result.rejections += [bad[0].but(whole_file=True), *bad[1:]] if bad and len(bad) == len(rows) else bad
-    return [
-        LateScore(**row.model_dump(exclude={"line", "feedback"}), feedback=workspace.redactor.text(row.feedback))
-        for row in rows
-        if not isinstance(row, Rejected)
-    ]
+    if name and scored == {False}:
+        result.notes.append(f"No episode has a score named {name!r}. Check --score-name, or score_name in [traces].")

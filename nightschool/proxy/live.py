@@ -20,7 +20,6 @@ from nightschool.workspace import Workspace
 
 MAX_LIVE = 2000
 IDLE_SECONDS = 1800
-REMEMBERED_NAMES = 100_000
 
 
 @dataclass
@@ -38,8 +37,6 @@ class LiveEpisodes:
         self._workspace, self._upstream, self._say = workspace, upstream, say
         self._live: dict[str, Live] = {}
         self._waiting: dict[str, list[Live]] = {}
-        self._ended: dict[str, str] = {}
-        """The id of the latest trace under each name."""
 
     async def find(self, name: str | None, messages: list[Message]) -> Live:
         while (live := self._live.get(name) if name else self._continued(messages)) is None:
@@ -71,7 +68,7 @@ class LiveEpisodes:
             if trace:
                 return await asyncio.to_thread(self._workspace.spool.put, trace)
         if score:
-            late = LateScore(episode=self._ended.get(name, name), score=score.value, feedback=score.feedback)
+            late = LateScore(episode=name, score=score.value, feedback=score.feedback)
             await asyncio.to_thread(self._workspace.spool.put_score, late)
         return None
 
@@ -99,23 +96,19 @@ class LiveEpisodes:
         return live
 
     def _open(self, name: str) -> Live:
-        config, agent = self._workspace.config, self._workspace.config.require_agent()
-        # The store keeps one trace for an id, so a name that comes back needs another.
-        episode = f"{name}.{uuid.uuid4().hex[:8]}" if name in self._ended else name
-        header = Trace(id=episode, model=agent.model, conversation=agent.conversation)
+        """A name that comes back is another part of its episode. The store joins them."""
+        agent = self._workspace.config.require_agent()
+        header = Trace(id=name, model=agent.model, conversation=agent.conversation)
         try:
-            relay = Relay(self._workspace.versions.active(), header, config, self._upstream)
+            relay = Relay(self._workspace.versions.active(), header, self._workspace, self._upstream)
         except Exception as error:
-            relay = Relay(Version.of(Memory()), header, config, self._upstream)
+            relay = Relay(Version.of(Memory()), header, self._workspace, self._upstream)
             relay.fault(error)
         live = self._live[name] = Live(name, relay)
         return live
 
     def _close(self, live: Live, score: Score | None, told: bool) -> Trace:
         del self._live[self._unpark(live).name]
-        self._ended[live.name] = live.relay.id
-        if len(self._ended) > REMEMBERED_NAMES:
-            del self._ended[next(iter(self._ended))]
         if live.relay.failure:
             return live.relay.end("infrastructure_error", score, live.relay.failure)
         trace = live.relay.end("stopped", score)

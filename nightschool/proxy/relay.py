@@ -1,46 +1,61 @@
 """One episode between a client and the upstream. Whatever goes wrong in memory, the request goes through."""
 
 import asyncio
+import re
 import time
 import uuid
 from dataclasses import replace
 
 from nightschool.components.versions import Version
 from nightschool.components.working_memory import WorkingMemory
-from nightschool.config import Config
 from nightschool.contract import Score, Tool
 from nightschool.harness.episode import Episode
 from nightschool.proxy.upstream import Client, Upstream
 from nightschool.proxy.wire import Answer, Body, Refused, answer_with
-from nightschool.traces.trace import Ending, Trace, Usage
+from nightschool.traces.parts import recap
+from nightschool.traces.redact import MASK
+from nightschool.traces.trace import Ending, Step, Trace, Usage
+from nightschool.workspace import Workspace
+
+_CREDENTIAL = re.compile(r"authorization|key|token|secret")
 
 
 class Relay:
     def __init__(
-        self, version: Version, header: Trace, config: Config, upstream: Upstream, max_steps: int | None = None
+        self, version: Version, header: Trace, workspace: Workspace, upstream: Upstream, max_steps: int | None = None
     ) -> None:
         self.id, self.version = header.id, version
-        self._header, self._config, self._upstream, self._max_steps = header, config, upstream, max_steps
+        self._header, self._config, self._upstream, self._max_steps = header, workspace.config, upstream, max_steps
+        self._redactor = workspace.redactor
         self.turn = asyncio.Lock()
         """An episode is one conversation, so its requests take turns."""
         self.requests, self.out_of_steps = 0, False
         self.failure = ""
-        """Why the latest request got no reply."""
+        """Why the latest request of the agent's loop got no reply."""
         self._steps, self._has_tools, self._aside = 0, False, Usage()
         self._earlier_faults: tuple[str, ...] = ()
+        self._recap: tuple[Step, ...] = ()
         self._episode = self._open(())
 
     async def exchange(self, body: Body, client: Client) -> Answer:
         async with self.turn:
             self.requests += 1
+            if self._header.seed is not None:
+                body = body | {"seed": self._header.seed}
+            if self._is_aside(body):
+                answer = await self._upstream.send(body, client)
+                self._aside += answer.usage
+                return answer
             self.failure = "the client left before the upstream answered"
             try:
                 answer = await self._answer(body, client)
             except Refused as refusal:
-                self.failure = str(refusal)
+                self.failure = self._redacted(str(refusal), client)
                 raise
-            said = answer.content[-300:].decode(errors="replace")
-            self.failure = f"the upstream gave no reply ({answer.status}): {said}" if answer.message is None else ""
+            self.failure = ""
+            if answer.message is None:
+                said = self._redacted(answer.content[-64_000:].decode(errors="replace"), client)
+                self.failure = f"the upstream gave no reply ({answer.status}): {said[-300:]}"
             return answer
 
     def fault(self, error: Exception) -> None:
@@ -48,20 +63,26 @@ class Relay:
 
     def end(self, ending: Ending, score: float | Score | None = None, error: str = "") -> Trace:
         trace = self._episode.end(ending, score, error)
-        trace = trace.but(faults=self._earlier_faults + trace.faults)
+        trace = trace.but(faults=self._earlier_faults + trace.faults, steps=self._recap + trace.steps)
         if not trace.steps or not self._aside.calls:
             return trace
         *earlier, last = trace.steps
         return trace.but(steps=(*earlier, last.but(usage=last.usage + self._aside)))
 
+    def _redacted(self, text: str, client: Client) -> str:
+        """An upstream may quote the client's own key, which no pattern need know."""
+        for name, value in client.headers.items():
+            if _CREDENTIAL.search(name) and len(key := value.strip().rpartition(" ")[2]) >= 8:
+                text = text.replace(key, MASK)
+        return self._redactor.text(text)
+
     async def _answer(self, body: Body, client: Client) -> Answer:
-        if self._header.seed is not None:
-            body = body | {"seed": self._header.seed}
-        if self._is_aside(body):
-            answer = await self._upstream.send(body, client)
-            self._aside += answer.usage
-            return answer
         self._learn_tools(body)
+        if not self._steps and self._header.source == "production":
+            try:
+                self._recap = recap(body["messages"], self._config.tools)
+            except Exception as error:
+                self.fault(error)
         client = replace(client, pour=None) if self._may_hold() else client
         while self._steps != self._max_steps:
             prepared = await self._episode.aprepare(body["messages"])

@@ -27,7 +27,7 @@ class CommandRunner:
     """Every call goes through `Model`, so the budget, prices and outages work as for the reference agent."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._config, self._agent = workspace.config, workspace.config.require_agent()
+        self._workspace, self._agent = workspace, workspace.config.require_agent()
         self._command = Command(workspace)
         self.tasks = self._command.tasks
         self._relays: dict[str, Relay] = {}
@@ -52,7 +52,7 @@ class CommandRunner:
 
         # A secret and not the episode's id, so that no command can reach another's episode.
         name, upstream = secrets.token_hex(16), Modelled(model, self._agent, failed)
-        relay = self._relays[name] = Relay(version, header, self._config, upstream, self._agent.max_steps)
+        relay = self._relays[name] = Relay(version, header, self._workspace, upstream, self._agent.max_steps)
         url = f"{self._address}{EPISODE.format(name=name)}/v1"
         command = asyncio.ensure_future(self._command.run(task, header.seed or 0, url))
         try:

@@ -23,10 +23,11 @@ from nightschool.workspace import Workspace
 
 MAX_ANSWER_BYTES = 64_000_000
 
-_UNFORWARDED = (
-    *"accept-encoding access-control- connection content-encoding content-length cookie date expect host".split(),
-    *"keep-alive proxy- server set-cookie te trailer transfer-encoding upgrade via x-nightschool-".split(),
+_UNFORWARDED = frozenset(
+    "accept-encoding connection content-encoding content-length cookie date expect host keep-alive server "
+    "set-cookie te trailer transfer-encoding upgrade via".split()
 )
+_UNFORWARDED_FAMILIES = ("access-control-", "proxy-", "x-nightschool-")
 # litellm takes its own settings (an address, a key, a canned reply) beside these, and a client may set none.
 _PARAMETERS = frozenset(
     "frequency_penalty function_call functions logit_bias logprobs max_completion_tokens max_tokens messages n "
@@ -111,7 +112,10 @@ async def _read(response: aiohttp.ClientResponse, client: Client) -> Answer:
 
 
 def _forwarded(headers: Mapping[str, str]) -> dict[str, str]:
-    return {name.lower(): value for name, value in headers.items() if not name.lower().startswith(_UNFORWARDED)}
+    named = ((name.lower(), value) for name, value in headers.items())
+    return {
+        name: value for name, value in named if not (name in _UNFORWARDED or name.startswith(_UNFORWARDED_FAMILIES))
+    }
 
 
 class Modelled:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from nightschool.traces.trace import LateScore, Trace, parse_trace
+from nightschool.traces.parts import placed
+from nightschool.traces.trace import LateScore, Trace, parse_trace, serialised
 
 TEACHABLE = """coalesce(split, 'train') = 'train' AND task NOT IN (SELECT task FROM splits WHERE split <> 'train')"""
 
@@ -65,15 +66,58 @@ class Episodes:
         self._db = connection
 
     def add(self, rows: Sequence[Row]) -> set[str]:
-        """The ids that were new. A duplicate changes nothing, except that it may bring a missing score."""
-        unique = {row.id: row for row in reversed(rows)}
-        scored = {row.id: row for row in reversed(rows) if row.score is not None}
+        """The ids that were new. A duplicate changes nothing, unless it has grown or brings a missing score."""
+        unique: dict[str, Row] = {}
+        for row in rows:
+            if row.id not in unique or _outgrows(row, unique[row.id].source, unique[row.id].body):
+                unique[row.id] = row
         known = dict(self._rows(f"SELECT id, score FROM traces WHERE id IN {_LIST}", json.dumps(list(unique))))
-        with self._db.appender("traces", columns=list(Row._fields)) as appender:
-            appender.append_rows([row for row in reversed(unique.values()) if row.id not in known])
+        grown = self.grown([row for row in unique.values() if row.id in known])
+        self._replace([unique[id] for id in grown])
+        self._append([row for row in unique.values() if row.id not in known])
+        scored = {row.id: row for row in reversed(rows) if row.score is not None}
         late = [row for id, row in scored.items() if known.get(id, unique[id].score) is None]
-        self.add_scores([LateScore(episode=r.id, score=r.score or 0, feedback=r.feedback) for r in late])
+        self.fill_scores([(row.id, row.score, row.feedback) for row in late])
+        self._settle_scores()
         return unique.keys() - known.keys()
+
+    def add_parts(self, rows: Sequence[Row]) -> None:
+        """Spooled traces with distinct ids. One from production whose id is taken may go on with that episode."""
+        query = f"SELECT id FROM traces WHERE source = 'production' AND id IN {_LIST}"
+        taken = {id for (id,) in self._rows(query, json.dumps([r.id for r in rows if r.source == "production"]))}
+        for row in (row for row in rows if row.id in taken):
+            query = f"SELECT id FROM traces WHERE source = 'production' AND ? IN (id, {_NAME}) ORDER BY seq"
+            trace = placed(parse_trace(row.body), self.traces([id for (id,) in self._rows(query, row.id)]))
+            self._replace([Row.of(trace, serialised(trace))])
+        self.add([row for row in rows if row.id not in taken])
+
+    def grown(self, rows: Sequence[Row]) -> set[str]:
+        """The ids of those that are stored, but with less of the episode."""
+        by_id = {row.id: row for row in rows}
+        sizes = self._rows(f"SELECT id, steps, length(body) FROM traces WHERE id IN {_LIST}", json.dumps(list(by_id)))
+        larger = [id for id, *size in sizes if [by_id[id].steps, len(by_id[id].body)] > size]
+        stored = self._rows(f"SELECT id, source, body FROM traces WHERE id IN {_LIST}", json.dumps(larger))
+        return {id for id, source, body in stored if _outgrows(by_id[id], source, body)}
+
+    def unscored_production(self) -> dict[str, int]:
+        """Each id with its count of steps."""
+        return dict(
+            self._rows("SELECT id, steps FROM traces WHERE source = 'production' AND score IS NULL AND NOT missing")
+        )
+
+    def is_named(self, episodes: Sequence[tuple[str | None, str | None]]) -> bool:
+        """Whether any of these pairs is the source's id and the task of a stored episode."""
+        query = f"SELECT {_NAME}, task FROM traces WHERE {_NAME} IN {_LIST}"
+        return not set(episodes).isdisjoint(self._rows(query, json.dumps([name for name, _ in episodes])))
+
+    def fill_scores(self, scores: Sequence[tuple[str, float | None, str]]) -> None:
+        """Id, score and feedback, for exactly that episode if it has no score."""
+        if scores:
+            self._db.execute(
+                f"""UPDATE traces SET score = (s.item ->> 1)::DOUBLE, feedback = s.item ->> 2 FROM {_LIST} s(item)
+                    WHERE id = (s.item ->> 0) AND score IS NULL AND source <> 'rollout'""",
+                [json.dumps([json.dumps(score) for score in scores])],
+            )
 
     def add_scores(self, scores: Iterable[LateScore]) -> list[str]:
         """Each waits until its episode is here. Gives the episodes that were scored now."""
@@ -87,7 +131,8 @@ class Episodes:
     def count_with(self, spooled: Sequence[str]) -> int:
         """The stored traces, and those of the spool's files that are not stored yet."""
         query = f"SELECT count(*) FROM traces WHERE sha256(id) NOT IN {_LIST}"
-        return len(spooled) + int(self._rows(query, json.dumps(spooled))[0][0])
+        hashes = list({name.rpartition("-")[2] for name in spooled})
+        return len(hashes) + int(self._rows(query, json.dumps(hashes))[0][0])
 
     def scored(self, ids: Iterable[str]) -> set[str]:
         """Those that are stored with a score."""
@@ -194,24 +239,37 @@ class Episodes:
         )
         return list(rows[0]) if rows else []
 
+    def _append(self, rows: Sequence[Row]) -> None:
+        with self._db.appender("traces", columns=list(Row._fields)) as appender:
+            appender.append_rows(list(rows))
+
+    def _replace(self, rows: Sequence[Row]) -> None:
+        """A row with no score keeps the stored one."""
+        if rows:
+            query = f"DELETE FROM traces WHERE id IN {_LIST} RETURNING id, score, feedback"
+            old = self._rows(query, json.dumps([row.id for row in rows]))
+            self._append(rows)
+            self.fill_scores([(id, score, feedback) for id, score, feedback in old if score is not None])
+
     def _settle_scores(self) -> list[str]:
         if not self.waiting_scores():
             return []
         # A rollout's score is the gate's evidence, and nothing may overwrite it. Nor may today's score of a
-        # task overwrite those of its earlier episodes: it corrects a score only where it fits one episode.
+        # task or a name overwrite those of its earlier episodes: it corrects a score only where it fits one.
         self._db.execute(
-            """DELETE FROM late_scores WHERE seq NOT IN (
+            f"""DELETE FROM late_scores WHERE seq NOT IN (
                 SELECT max(seq) FROM late_scores GROUP BY episode, task, trial);
             CREATE OR REPLACE TEMP TABLE matches AS
-            WITH open AS (SELECT id, task, seed, score FROM traces WHERE source <> 'rollout'),
+            WITH open AS (SELECT id, {_NAME} AS name, task, seed, score FROM traces WHERE source <> 'rollout'),
             named AS (
-                SELECT s.*, t.id FROM late_scores s JOIN open t ON t.id = s.episode
-                UNION SELECT s.*, t.id FROM late_scores s JOIN open t ON split_part(t.id, '~', 1) = s.episode)
-            SELECT *, true AS applies FROM named UNION ALL
-            SELECT s.*, t.id, t.score IS NULL OR count(*) OVER (PARTITION BY s.seq) = 1
+                SELECT s.*, t.id, t.score IS NULL AS unscored FROM late_scores s JOIN open t ON t.id = s.episode
+                UNION SELECT s.*, t.id, t.score IS NULL FROM late_scores s JOIN open t ON t.name = s.episode)
+            SELECT *, unscored OR count(*) OVER (PARTITION BY seq) = 1 AS applies FROM (
+            SELECT * FROM named UNION ALL
+            SELECT s.*, t.id, t.score IS NULL
             FROM late_scores s JOIN open t ON t.task = coalesce(s.task, s.episode)
             WHERE s.seq NOT IN (SELECT seq FROM named) AND (s.trial IS NULL OR s.trial = t.seed)
-              AND (s.episode IS NULL OR s.task IS NULL OR s.trial IS NOT NULL);
+              AND (s.episode IS NULL OR s.task IS NULL OR s.trial IS NOT NULL));
             UPDATE traces SET score = m.score, feedback = m.feedback
             FROM (SELECT id, arg_max(score, seq) AS score, arg_max(feedback, seq) AS feedback
                   FROM matches WHERE applies GROUP BY id) m WHERE traces.id = m.id;
@@ -223,5 +281,16 @@ class Episodes:
         return self._db.execute(query, list(values)).fetchall()
 
 
+def _outgrows(row: Row, source: str, body: str) -> bool:
+    """A rollout is the gate's evidence, and never changes."""
+    return "rollout" not in (row.source, source) and row.body != body and _events(row.body) > _events(body)
+
+
+def _events(body: str) -> int:
+    return sum(len(s.user) + bool(s.text or s.calls) + len(s.observations) for s in parse_trace(body).steps)
+
+
+# An id without the digest that tells the episodes of one name apart.
+_NAME = "regexp_replace(id, '~[0-9a-f]+$', '')"
 # One JSON parameter, because binding a Python list costs a conversion for each item.
 _LIST = """(SELECT unnest(from_json(?, '["VARCHAR"]')))"""

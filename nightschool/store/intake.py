@@ -1,6 +1,6 @@
 """Moving the spool into the database, and setting bad records aside."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -9,7 +9,7 @@ from nightschool.errors import BadInput
 from nightschool.frozen import explain
 from nightschool.store.database import let_others_in, transaction
 from nightschool.store.episodes import Row
-from nightschool.traces.records import Rejected
+from nightschool.traces.records import SHOWN_EXCERPT, Rejected
 from nightschool.traces.trace import LateScore, parse_trace, serialised
 from nightschool.workspace import Workspace
 
@@ -22,30 +22,48 @@ def drain(workspace: Workspace) -> None:
     for start in range(0, len(waiting), BATCH):
         if start:
             let_others_in()
-        rows, scores, taken = [], [], []
+        arrivals, taken = list[Row | LateScore](), []
         for path in waiting[start : start + BATCH]:
             try:
                 body = path.read_text(encoding="utf-8")
                 if path.suffix == ".score":
-                    scores.append(LateScore.model_validate_json(body))
+                    arrivals.append(LateScore.model_validate_json(body))
                 else:
-                    rows.append(Row.of(parse_trace(body), body))
+                    arrivals.append(Row.of(parse_trace(body), body))
                 taken.append(path)
             except FileNotFoundError:
                 continue  # Another process has drained it.
             except (ValueError, RecursionError, BadInput) as error:
                 _quarantine(workspace, path, error)
         with transaction(workspace) as store:
-            store.episodes.add(rows)
-            if scores:
-                store.episodes.add_scores(scores)
+            for rows, scores in _rounds(arrivals):
+                store.episodes.add_parts(rows)
+                if scores:
+                    store.episodes.add_scores(scores)
         for path in taken:
             path.unlink(missing_ok=True)
 
 
+def _rounds(arrivals: list[Row | LateScore]) -> Iterator[tuple[list[Row], list[LateScore]]]:
+    """A trace is stored after whatever was spooled before it under its name."""
+    rows, scores, names = list[Row](), list[LateScore](), set[str | None]()
+    for item in arrivals:
+        if isinstance(item, LateScore):
+            scores.append(item)
+            names.add(item.episode)
+            continue
+        if item.id in names:
+            yield rows, scores
+            rows, scores, names = [], [], set()
+        rows.append(item)
+        names.add(item.id)
+    yield rows, scores
+
+
 def set_aside(workspace: Workspace, rejections: Iterable[Rejected]) -> Path:
     path = workspace.data / "rejected.jsonl"
-    lines = [workspace.redactor.json(serialised(rejected)) for rejected in rejections]
+    redactor = workspace.redactor
+    lines = [redactor.json(serialised(r.but(record=redactor.text(r.record)[:SHOWN_EXCERPT]))) for r in rejections]
     if lines:
         workspace.data.mkdir(exist_ok=True)
         known = set(path.read_text(encoding="utf-8").split("\n")) if path.exists() else set()
@@ -63,4 +81,4 @@ def _quarantine(workspace: Workspace, path: Path, error: Exception) -> None:
     except FileNotFoundError:
         return
     reason = explain(error) if isinstance(error, ValidationError) else str(error)
-    set_aside(workspace, [Rejected(file=str(kept), line=None, reason=reason[:300])])
+    set_aside(workspace, [Rejected(file=str(kept), line=None, reason=workspace.redactor.text(reason)[:300])])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import pairwise
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -15,6 +16,13 @@ _READ_VERBS = frozenset(
     "browse calculate can cat check count describe fetch find get glob grep inspect is list look lookup ls "
     "query read retrieve search show think view".split()
 )
+_WRITE_VERBS = frozenset(
+    "add append apply approve archive assign book cancel clear close copy create delete destroy disable drop edit "
+    "empty enable exec execute insert kill make mark merge modify move patch pay publish purge put refresh refund "
+    "remove rename replace reset restore revoke run save send set share submit sync truncate update upload upsert "
+    "void write".split()
+)
+_ALSO_NOUNS = frozenset({"check", "count", "list", "query", "view"})
 _ERROR = (
     r"(?i)^\s*(error|exception|traceback|failed|failure)\b"
     r'|^\s*\{\s*"(errors?"\s*:(?!\s*(null|false|""|\[\]|\{\}))'
@@ -39,6 +47,18 @@ def name_words(name: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name))
 
 
+def _reads(tool: str) -> bool:
+    """In doubt it writes, since a read that is held costs less than a write that is not."""
+    words = name_words(tool.rstrip("_").rpartition("__")[2])  # As in mcp__server__tool.
+    words = words[1:] if words[:1] == ("mcp",) else words
+    joined = [word for before, word in pairwise(words) if before in ("and", "or", "then")]
+    if not _WRITE_VERBS.isdisjoint([*words[:1], *joined]) or words[:2] in (("check", "in"), ("check", "out")):
+        return False
+    if len(words) == 2 and words[0] in _ALSO_NOUNS and words[1] in _WRITE_VERBS:  # As in list_delete.
+        return False
+    return not _READ_VERBS.isdisjoint(words[:2])
+
+
 class Conventions(Frozen):
     """The `[tools]` table of the config."""
 
@@ -52,7 +72,7 @@ class Conventions(Frozen):
     def is_write(self, tool: str) -> bool:
         if self.writes is not None:
             return any(fnmatchcase(tool, pattern) for pattern in self.writes)
-        return not self.is_terminal(tool) and _READ_VERBS.isdisjoint(name_words(tool)[:2])
+        return not self.is_terminal(tool) and not _reads(tool)
 
     def is_terminal(self, tool: str) -> bool:
         return any(fnmatchcase(tool, pattern) for pattern in self.terminal)

@@ -16,7 +16,9 @@ from nightschool.traces.source import CHUNK, Unreadable, chunks
 MAX_RECORD = 32_000_000
 """Characters."""
 MAX_DEPTH = 100
-EXCERPT = 200
+SHOWN_EXCERPT = 200
+EXCERPT = 4000
+"""Far more is carried than is shown, because a secret that is cut short is no longer recognised."""
 
 TOO_LARGE = f"The record is over the limit of {MAX_RECORD:,} characters. Shorten or split it."
 _TOO_DEEP = f"The record is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
@@ -60,6 +62,11 @@ class Record(NamedTuple):
     """Shared by the records of one list: the members of the object around it. None outside a list."""
     is_envelope: bool = False
     """What is left of an object after its list was read as records."""
+
+
+def clipped(text: str, size: int) -> str:
+    """The start of a text, for a message. A word is whole or absent, since part of a key would escape redaction."""
+    return text if len(text) <= size else re.sub(r"\S*\Z", "…", text[: size + 1], count=1)
 
 
 def records(path: Path, envelope: Envelope | None = None) -> Iterator[Record | Rejected]:

@@ -9,11 +9,12 @@ from typing import Any
 
 from nightschool.errors import BadInput
 from nightschool.frozen import Frozen
-from nightschool.traces.records import EXCERPT, BadRecord, Rejected
+from nightschool.traces.records import EXCERPT, SHOWN_EXCERPT, BadRecord, Rejected, clipped
 from nightschool.traces.tables import Row, read_table
 
 _COLUMNS = {
-    "episode": ("episode_id", "trace_id", "episode", "id"),
+    "episode": ("episode_id", "trace_id", "episode"),
+    "id": (),
     "task": ("task_id", "task"),
     "trial": ("trial", "seed"),
     "score": ("score", "reward", "passed", "success"),
@@ -34,11 +35,13 @@ class ScoreRow(Frozen):
     trial: int | None = None
     score: float
     feedback: str = ""
+    numbered: bool = False
+    """Beside a task, the episode is a bare number from a column named `id`, which may only count the rows."""
 
 
 def read_scores(path: Path) -> Iterator[ScoreRow | Rejected]:
     """Raises `BadInput` when the file cannot be read, or has no such columns or no rows."""
-    for row in read_table(path, _COLUMNS, required=(("task", "episode"), "score")):
+    for row in read_table(path, _COLUMNS, required=(("task", "episode", "id"), "score")):
         if isinstance(row, Rejected):
             yield row
             continue
@@ -82,10 +85,12 @@ def parse_name(value: Any) -> str:
 
 
 def _score_row(row: Row) -> ScoreRow:
+    episode, name, task = (parse_name(row.cells.get(column)) for column in ("episode", "id", "task"))
     return ScoreRow(
         line=row.line,
-        episode=parse_name(row.cells.get("episode")) or None,
-        task=parse_name(row.cells.get("task")) or None,
+        episode=episode or name or None,
+        task=task or None,
+        numbered=bool(task and not episode and name.isdecimal()),
         trial=parse_trial(row.cells.get("trial")),
         score=parse_score(row.cells["score"]),
         feedback=str(row.cells.get("feedback", "")),
@@ -98,7 +103,7 @@ def _typed(value: Any) -> str:
 
 
 def _quote(value: Any) -> str:
-    return repr(str(value)[:40])
+    return repr(clipped(str(value), 40))
 
 
 def scores_by_task(path: Path) -> dict[str, list[float]]:
@@ -106,7 +111,7 @@ def scores_by_task(path: Path) -> dict[str, list[float]]:
     trials: dict[str, dict[tuple[bool, int], float]] = {}
     for place, row in enumerate(read_scores(path)):
         if isinstance(row, Rejected):
-            raise BadInput(f"{row} The row is {row.record}")
+            raise BadInput(f"{row} The row is {row.record[:SHOWN_EXCERPT]}")
         task = row.task or row.episode or ""
         key = (True, place) if row.trial is None else (False, row.trial)
         if key in trials.setdefault(task, {}):

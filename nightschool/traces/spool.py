@@ -15,10 +15,10 @@ class Spool:
         self.folder, self._redactor = folder, redactor
 
     def put(self, trace: Trace) -> None:
-        write_atomically(
-            self.folder / f"{hashlib.sha256(trace.id.encode(errors='replace')).hexdigest()}.trace",
-            self._redactor.json(serialised(trace)),
-        )
+        """A production episode may come in parts, so its files are named by time and none replaces another."""
+        name = hashlib.sha256(trace.id.encode(errors="replace")).hexdigest()
+        time_first = f"{time.time_ns()}-" if trace.source == "production" else ""
+        write_atomically(self.folder / f"{time_first}{name}.trace", self._redactor.json(serialised(trace)))
 
     def put_score(self, score: LateScore) -> None:
         """Named by time, because the last score of an episode is the one that counts."""

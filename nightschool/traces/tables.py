@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nightschool.errors import BadInput
-from nightschool.traces.records import EXCERPT, MAX_RECORD, TOO_LARGE, Rejected, records_in
+from nightschool.traces.records import EXCERPT, MAX_RECORD, TOO_LARGE, Rejected, clipped, records_in
 from nightschool.traces.source import Unreadable, chunks
 
 HEADER_LINES = 50
@@ -144,7 +144,7 @@ class _Table:
                 self._refuse_repeats(number, headings)
                 return number, delimiter, headings
             seen = seen or line.strip()
-        begins = f"It begins {seen[:60]!r}" if seen else "It is empty"
+        begins = f"It begins {clipped(seen, 60)!r}" if seen else "It is empty"
         raise BadInput(f"{self.file} needs a header row with {self.wanted}. {begins}. Add or rename columns.")
 
     def _refuse_repeats(self, line: int, headings: list[str]) -> None:

@@ -1,11 +1,13 @@
+import gzip
 import json
 from pathlib import Path
 
 import pytest
 
 from nightschool.flows.importing import collect_folders
+from nightschool.traces.trace import Trace
 from tests.support.quiz import rows
-from tests.support.workspaces import make_workspace
+from tests.support.workspaces import command, make_workspace
 
 TAU_BENCH = Path(__file__).resolve().parents[3] / "shared" / "traces" / "tau_bench"
 SCORES = "SELECT task, score FROM traces ORDER BY task"
@@ -178,3 +180,70 @@ def test_the_tau_bench_file_gives_its_known_answers(cli):
     for error, (phrase, count) in zip(found["errors"], known.items(), strict=False):
         assert (phrase in error["error"], error["count"]) == (True, count)
     assert any("does not add up" in cluster["summary"] for cluster in found["clusters"][:3])
+
+
+def test_an_episode_that_has_grown_replaces_its_shorter_self(cli, home):
+    whole = json.loads(chat("a", id="0123456789abcdef" * 2))
+    for count, score, kept in ((2, None, (1, 0)), (3, 0, (1, 1)), (4, None, (2, 1)), (2, None, (2, 1))):
+        cli("ingest", write("log.jsonl", json.dumps(whole | {"messages": whole["messages"][:count], "score": score})))
+        assert rows(home, "SELECT steps, json_array_length(body, '$.steps[0].observations') FROM traces") == [kept]
+    assert rows(home, SCORES) == [("a", 0)]
+
+
+def test_a_key_at_the_edge_of_a_bad_record_s_excerpt_is_redacted(cli, home):
+    cli("ingest", write("log.jsonl", chat("a"), '{"torn": "' + " " * 170 + "sk-" + "aB3" * 12))
+
+    assert json.loads((home.data / "rejected.jsonl").read_text())["record"].endswith(" [REDACTED]")
+
+
+def test_the_scorer_is_asked_once_about_each_spooled_trace(cli, tmp_path):
+    write("spool_grading.py", SCORER)
+    home = make_workspace(tmp_path, None, None, traces={"scorer": "spool_grading:score"})
+    for task in "ab":
+        home.spool.put(Trace(id=task, task=task))
+
+    assert cli("diagnose", "--json").json["unscored"] == 1
+    home.spool.put(Trace(id="c", task="c"))
+    cli("ingest", "--scores", write("s.csv", "task,score", "other,1"))
+    assert "failed on 1 episodes" in collect_folders(home)[0]
+    assert sorted(Path("asked").read_text().split()) == ["a", "b", "c"]
+
+
+def test_a_score_s_name_is_found_in_any_case_and_one_that_is_never_found_is_reported(cli, home):
+    log = write("log.jsonl", chat("a", scores={"Resolved": 1}))
+
+    assert "No episode has a score named 'solved'" in cli("ingest", log, "--score-name", "solved").out
+    assert cli("ingest", log, "--score-name", "resolved", "--json").json["notes"] == []
+    assert rows(home, SCORES) == [("a", 1)]
+
+
+def test_a_number_under_id_names_an_episode_if_one_of_that_task_has_it_and_else_counts_rows(cli, home):
+    log = write("log.jsonl", chat("a", id=2), chat("b"), chat("c", id=7), chat("c", id=8))
+
+    cli("ingest", log, "--scores", write("s.csv", "id,task_id,score", "1,a,1", "2,b,0"))
+    cli("ingest", "--scores", write("s.csv", "id,task_id,score", "7,c,1", "8,c,0"))
+
+    assert rows(home, "SELECT score FROM traces ORDER BY task, id") == [(1,), (0,), (1,), (0,)]
+
+
+def test_rotated_logs_are_read(cli):
+    write("logs/a.jsonl.1", chat("a")), write("logs/a.jsonl-20250101", chat("b"))
+    Path("logs/a.jsonl.2.gz").write_bytes(gzip.compress(chat("c").encode()))
+
+    assert cli("ingest", "logs", "--json").json["episodes"] == 3
+
+
+def test_diagnose_shows_no_sealed_task_before_the_first_night_and_says_when_it_cannot_tell(cli):
+    Path("nightschool.toml").write_text('environment = "command"\n[command]\nrun = ["absent"]\ntasks = "tasks.csv"\n')
+    cli("ingest", write("log.jsonl", *(chat(task, score=0) for task in "abc")))
+    found = cli("diagnose", "--json").json
+    assert (found["read"], "cannot be loaded" in found["notes"][0]) == (3, True)
+
+    write("tasks.csv", "id,prompt,split", "a,One,train", "b,Two,heldout", "c,Three,test")
+    found = cli("diagnose", "--json").json
+    assert (found["read"], found["notes"]) == (1, [])
+
+
+def test_diagnose_works_in_a_workspace_fresh_from_init():
+    assert command("init", "fresh").code == 0
+    assert command("diagnose", "--workspace", "fresh", "--json").json["notes"] == []

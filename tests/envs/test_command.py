@@ -177,3 +177,11 @@ def test_a_bad_task_is_named_by_its_line(tmp_path, row, cause):
     (path := tmp_path / "tasks.csv").write_text(f"id,prompt,split,data\na,Hi,,\n{row}\n")
     with pytest.raises(BadInput, match=f"line 3: .*{cause}"):
         read_tasks(path)
+
+
+@pytest.mark.parametrize(
+    "script", ["sys.exit('sk-' + 'aB3' * 200)", "print('The key that I was given: sk-' + 'aB3' * 20)"]
+)
+def test_no_part_of_a_key_in_the_commands_output_is_kept(home, script):
+    trace = run(home(script))
+    assert (trace.ending, "aB3" in trace.error) == ("environment_error", False)

@@ -205,7 +205,8 @@ def test_past_the_limit_the_longest_idle_episode_is_spooled_and_its_name_can_ret
         work(proxy, X_Nightschool_Episode=name)
     assert list(proxy.spooled()) == ["a"]
     work(proxy, X_Nightschool_Episode="a")
-    assert len(proxy.stop()) == 4
+    proxy.stop()
+    assert len(proxy.workspace.spool.waiting()) == 4
 
 
 def test_an_idle_episode_is_spooled(start, monkeypatch):
@@ -281,12 +282,31 @@ def test_beyond_loopback_it_does_not_start_without_a_token(workspace, cli, monke
     assert (result.code, "NIGHTSCHOOL_PROXY_TOKEN" in result.err) == (2, True)
 
 
-def test_the_command_spools_open_episodes_when_terminated(workspace):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_the_command_spools_open_episodes_when_terminated(workspace, number, request):
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup, the child would inherit its being ignored.
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, before))
     line = [sys.executable, "-m", "nightschool", "proxy", "--port", "0", "--json"]
     with subprocess.Popen(line, cwd=workspace.root, stdout=subprocess.PIPE, text=True) as child:
         try:
             url = json.loads("".join(child.stdout.readline() for _ in range(3)))["url"]
             urllib.request.urlopen(f"{url}/chat/completions", json.dumps(opening()).encode(), timeout=60).close()
         finally:
-            child.send_signal(signal.SIGTERM)
+            child.send_signal(number)
     assert (child.returncode, len(workspace.spool.waiting())) == (0, 1)
+
+
+def test_a_header_is_not_dropped_for_beginning_like_one_of_the_connection(proxy, server):
+    proxy.post(opening(), Tenant_Id="a", Host_Region="b", TE="trailers", Proxy_Authorization="c")
+    assert {"tenant-id", "host-region", "te", "proxy-authorization"} & server.headers[0].keys() == {
+        "tenant-id",
+        "host-region",
+    }
+
+
+@pytest.mark.parametrize("key", ["3f9a1c77d2e04b6f" * 2, "sk-" + "3f9a1c77" * 60], ids=["the client's", "long"])
+def test_no_part_of_a_key_that_the_upstream_quotes_is_stored(proxy, server, key):
+    server.script = lambda _: Raw(401, f"Invalid key {key}")
+    proxy.post(opening(), Authorization="Bearer " + "3f9a1c77d2e04b6f" * 2)
+    (trace,) = proxy.stop().values()
+    assert trace.error.endswith("Invalid key [REDACTED]")

@@ -81,3 +81,17 @@ def test_values_that_no_column_holds_do_not_block_the_spool(workspace):
     assert scores(workspace, odd, torn_text) == {"odd": None, "text": None}
     with transaction(workspace) as store:
         assert store.episodes.traces(["odd"]) == [odd]
+
+
+def test_a_score_for_an_id_that_comes_back_leaves_last_week_s_episode_alone(workspace):
+    first, second, score = Trace(id="ep-7~a1"), Trace(id="ep-7~b2"), LateScore(episode="ep-7", score=0)
+
+    assert scores(workspace, first, score.but(score=0.5), score) == {"ep-7~a1": 0}
+    assert scores(workspace, second, score.but(score=1)) == {"ep-7~a1": 0, "ep-7~b2": 1}
+    assert scores(workspace, score.but(episode="ep-7~b2", score=0.5)) == {"ep-7~a1": 0, "ep-7~b2": 0.5}
+
+
+def test_a_rollout_is_not_replaced_by_a_longer_trace(workspace):
+    rollout = Trace(id="a", source="rollout", score=0)
+
+    assert scores(workspace, rollout, Trace(id="a", score=1, steps=(Step(text="More."),))) == {"a": 0}

@@ -9,9 +9,9 @@ from nightschool.errors import BadInput
 from nightschool.files import read_text
 from nightschool.traces.chat import Message
 from nightschool.traces.readers.dialects import call, result
-from nightschool.traces.readers.fields import first, mapping, moment, sequence, usage
+from nightschool.traces.readers.fields import first, mapping, moment, named, sequence, usage
 from nightschool.traces.readers.transcript import Transcript
-from nightschool.traces.records import BadRecord, document
+from nightschool.traces.records import BadRecord, clipped, document
 from nightschool.traces.scores import parse_name, parse_score
 
 _PART = re.compile(r"\.(cont-\d+|summarization-[\w-]+)(?=\.json)")
@@ -78,7 +78,7 @@ def _parts(record: dict[str, Any], path: Path) -> Iterator[dict[str, Any]]:
 def _messages(step: dict[str, Any]) -> Iterator[Message]:
     source = step.get("source")
     if source not in ("system", "user", "agent"):
-        raise BadRecord(f"A step has the source {str(source)[:30]!r}. Use system, user or agent.")
+        raise BadRecord(f"A step has the source {clipped(str(source), 30)!r}. Use system, user or agent.")
     if source != "agent":
         yield {"role": source, "content": step.get("message")}
         return
@@ -109,8 +109,8 @@ def _reward(folders: list[Path], score_name: str | None) -> float | None:
         if (folder / "reward.json").is_file():
             rewards = document(folder / "reward.json")
             name = score_name or (next(iter(rewards)) if len(rewards) == 1 else "reward")
-            if rewards.get(name) is not None:
-                return parse_score(rewards[name])
+            if (reward := named(rewards, name)) is not None:
+                return parse_score(reward)
         if (folder / "reward.txt").is_file():
             try:
                 text = read_text(folder / "reward.txt").strip()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nightschool.traces.readers.dialects import replies, to_chat
-from nightschool.traces.readers.fields import first, mapping, moment, sequence
+from nightschool.traces.readers.fields import first, mapping, moment, named, sequence
 from nightschool.traces.readers.transcript import Transcript
 from nightschool.traces.scores import parse_name, parse_score, parse_trial
 
@@ -27,7 +27,7 @@ def read(record: dict[str, Any], score_name: str | None) -> Transcript:
     response = record if "choices" in record else mapping(record.get("response"))
     name = parse_name(first(fields, "episode_id", "trace_id", "id"))
     scores = fields | mapping(fields.get("scores"))
-    score = first(scores, score_name) if score_name else first(fields, "score", "reward")
+    score = named(scores, score_name) if score_name else first(fields, "score", "reward")
     feedback = fields.get("feedback")
     return Transcript(
         source="anthropic" if _is_anthropic(fields) else "openai",

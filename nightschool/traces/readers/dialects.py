@@ -7,7 +7,7 @@ from typing import Any
 
 from nightschool.traces.chat import Message
 from nightschool.traces.readers.fields import first, mapping, sequence, usage
-from nightschool.traces.records import BadRecord, embedded
+from nightschool.traces.records import BadRecord, clipped, embedded
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -30,7 +30,9 @@ def to_chat(items: Any) -> list[Message]:
         if role := _ROLES.get(label.strip().lower()):
             messages += _message(role, item)
         elif item.get("role") or not label:
-            raise BadRecord(f"Message {number} has the role {label[:30]!r}. Use system, user, assistant or tool.")
+            raise BadRecord(
+                f"Message {number} has the role {clipped(label, 30)!r}. Use system, user, assistant or tool."
+            )
         elif label in ("function_call", "custom_tool_call"):
             # The Responses API splits one reply into its text and each of its calls.
             if not messages or messages[-1]["role"] != "assistant":

@@ -16,6 +16,11 @@ def first(mapping: dict[str, Any], *keys: str) -> Any:
     return None
 
 
+def named(mapping: dict[str, Any], name: str) -> Any:
+    """The value under a name that the user typed, in that letter case or else in any."""
+    return first(mapping, name, *(key for key in mapping if key.casefold() == name.casefold()))
+
+
 def mapping(value: Any) -> dict[str, Any]:
     """An object, also one that was written as a JSON string. Anything else is empty."""
     value = embedded(value)

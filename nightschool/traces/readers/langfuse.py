@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from nightschool.traces.readers.dialects import replies, to_chat
-from nightschool.traces.readers.fields import first, mapping, moment, sequence, usage
+from nightschool.traces.readers.fields import first, mapping, moment, named, sequence, usage
 from nightschool.traces.readers.spans import Span, is_agent_work, merge
 from nightschool.traces.readers.transcript import Transcript
 from nightschool.traces.records import BadRecord, embedded
@@ -26,8 +26,9 @@ def read(record: dict[str, Any], score_name: str | None) -> Transcript:
     if not is_agent_work(spans):
         raise BadRecord("The trace has no generation. Export it with its observations, not only their ids.")
     # The name is the user's to give, since a higher score is not always the better one.
-    scores = [score for score in map(mapping, sequence(trace.get("scores"))) if score.get("name") == score_name]
-    score = max(scores if score_name else (), key=lambda score: str(score.get("timestamp")), default={})
+    scores = sorted(map(mapping, sequence(trace.get("scores"))), key=lambda score: str(score.get("timestamp")))
+    newest = {str(score.get("name")): score for score in scores}
+    score = mapping(named(newest, score_name) if score_name else None)
     transcript = merge(spans)
     task = mapping(trace.get("metadata")).get("task_id")
     return replace(

@@ -26,13 +26,15 @@ from nightschool.traces.readers import (
 )
 from nightschool.traces.readers.spans import Span, SpanPool, is_agent_work, merge
 from nightschool.traces.readers.transcript import to_trace
-from nightschool.traces.records import MAX_RECORD, TOO_LARGE, BadRecord, Record, Rejected, records
+from nightschool.traces.records import MAX_RECORD, TOO_LARGE, BadRecord, Record, Rejected, clipped, records
 from nightschool.traces.trace import Trace
 
 MAX_REJECTIONS = 10_000
 """So many bad records in a row mean that the rest is not a trace file."""
 
-_TRACE_FILE = re.compile(r"(?i)\.(json|jsonl|ndjson)(\.gz)?$")
+_ROTATED = r"([._-]\d[\dTZ._:-]*)?(\.gz)?$"
+_TRACE_FILE = re.compile(rf"(?i)\.(json|jsonl|ndjson){_ROTATED}")
+LINE_FILE = re.compile(rf"(?i)\.(jsonl|ndjson){_ROTATED}")
 _UNKNOWN = (
     "The format is not recognised. Give records with `messages`, or τ-bench, τ², ATIF, OpenTelemetry, "
     "OpenInference, Langfuse or Nightschool traces."
@@ -156,7 +158,7 @@ class _File:
             yield Rejected(file=str(self.path), line=line, reason=str(error), record=text)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, OSError) as error:
             # Other programs' records can be misshapen in more ways than the readers name.
-            detail = str(error).partition("\n")[0][:80]
+            detail = clipped(str(error).partition("\n")[0], 80)
             reason = f"A field has the wrong type or is missing ({detail}). Correct or remove the record."
             yield Rejected(file=str(self.path), line=line, reason=reason, record=text)
         else:
