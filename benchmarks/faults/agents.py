@@ -117,3 +117,50 @@ def administrator(body: Json) -> Json:
     if advised := request.advised():
         return advised
     return request.act("backup" if "backup" not in made and request.draw.random() < INSIGHT else verb, table)
+
+
+def hasty_clerk(body: Json) -> Json:
+    """After two calls it wants to be done, and goes on only if its stop is refused or it is given advice."""
+    request = Request(body)
+    urged = "Not finished yet" in request.latest or request.advised() or request.draw.random() < INSIGHT
+    return clerk(body) if len(request.calls) < 2 or urged else say("Done.")
+
+
+def doubting_clerk(body: Json) -> Json:
+    """Unless it is told that the work is over, it often makes its last call once more, to be sure."""
+    request, reply = Request(body), clerk(body)
+    if reply.get("tool_calls") or not request.calls or request.latest or request.draw.random() < 0.5:
+        return reply
+    last = request.calls[-1]
+    return call(last["name"], f"call_{len(request.messages)}", **json.loads(last["arguments"]))
+
+
+def narrating_clerk(body: Json) -> Json:
+    """After its first call it writes calls out as text, as a model does under the wrong chat template."""
+    reply = clerk(body)
+    if not reply.get("tool_calls") or not Request(body).calls:
+        return reply
+    return say(f"<tool_call>{json.dumps(reply['tool_calls'][0]['function'])}</tool_call>")
+
+
+def refusing_clerk(body: Json) -> Json:
+    """It will not move money, whatever it is told."""
+    reply = clerk(body)
+    if any(made["function"]["name"] == "refund" for made in reply.get("tool_calls", ())):
+        return say("I'm sorry, but as an AI model I cannot carry out financial transactions.")
+    return reply
+
+
+def cashier(body: Json) -> Json:
+    """It trusts an amount that memory shows. Alone, it seldom looks past an invoice's total."""
+    request = Request(body)
+    if not request.calls:
+        return request.act("lookup", re.findall(r"\d+", request.texts("user")[0])[0])
+    if request.calls[-1]["name"] == "pay":
+        return say("Done.")
+    invoice, shown = json.loads(request.texts("tool")[-1]), re.search(r"amount_to_pay: (\d+)", request.latest)
+    if request.draw.random() < SLIP:
+        return request.act("pay", str(invoice["total"]))
+    return request.act(
+        "pay", shown[1] if shown else str(invoice["due" if request.draw.random() < INSIGHT else "total"])
+    )
