@@ -20,6 +20,7 @@ from nightschool.harness.listing import Ask, ask_configured_model, list_requests
 from nightschool.harness.loop import Loop
 from nightschool.traces.chat import Message, as_message, calls_of, text_of
 from nightschool.traces.conventions import Conventions
+from nightschool.traces.redact import Redactor
 from nightschool.traces.trace import Ending, LateScore, Trace, Usage
 from nightschool.workspace import Workspace
 
@@ -175,7 +176,7 @@ class Episode:
 
     def fault(self, error: BaseException) -> None:
         """Internal: note that memory failed, and that the episode went on without it."""
-        fault = f"{type(error).__name__}: {error}"[:300]
+        fault = Redactor().text(f"{type(error).__name__}: {error}")[:300]
         if fault not in self._faults and len(self._faults) < MAX_FAULTS:
             self._faults.append(fault)
             _log.warning("Episode %s goes on after a fault in Nightschool: %s", self.id, fault)
