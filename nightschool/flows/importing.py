@@ -9,8 +9,8 @@ from pathlib import Path
 
 from nightschool.flows.scoring import Scorer, late_scores, score_spooled
 from nightschool.store.database import let_others_in, transaction
-from nightschool.store.episodes import Row
 from nightschool.store.intake import drain, set_aside
+from nightschool.store.rows import Row
 from nightschool.traces.readers import read
 from nightschool.traces.readers.reading import LINE_FILE
 from nightschool.traces.records import Rejected
@@ -51,7 +51,7 @@ def import_traces(
         with transaction(workspace) as store:
             bring_scores = {row.id for row, _ in batch if row.score is not None}
             touched |= bring_scores - store.episodes.scored(bring_scores)
-            added = store.episodes.add([row for row, _ in batch])
+            added = store.arrivals.add([row for row, _ in batch])
         result.tool_calls += sum({row.id: calls for row, calls in batch if row.id in added}.values())
         result.duplicates += len(batch) - len(added)
         result.episodes += len(added)
@@ -60,14 +60,14 @@ def import_traces(
         let_others_in()
     if scores:
         with transaction(workspace) as store:
-            late, bad = late_scores(workspace, store.episodes, scores, table)
-            touched.update(store.episodes.add_scores(late))
+            late, bad = late_scores(workspace, store.arrivals, scores, table)
+            touched.update(store.arrivals.add_scores(late))
         result.rejections += bad
     if scorer:
         touched.update(scorer.spooled())
     with transaction(workspace) as store:
         result.scored = len(store.episodes.scored(touched))
-        result.waiting_scores = store.episodes.waiting_scores()
+        result.waiting_scores = store.arrivals.waiting_scores()
     set_aside(workspace, result.rejections)
     return result
 

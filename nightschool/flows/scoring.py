@@ -6,9 +6,10 @@ from pathlib import Path
 
 from nightschool.contract import Score
 from nightschool.envs.loading import load_function
+from nightschool.store.arrivals import Arrivals
 from nightschool.store.database import transaction
-from nightschool.store.episodes import Episodes, Row
 from nightschool.store.intake import set_aside
+from nightschool.store.rows import Row
 from nightschool.traces.records import Rejected
 from nightschool.traces.scores import ScoreRow
 from nightschool.traces.trace import LateScore, Trace, serialised
@@ -30,7 +31,7 @@ class Scorer:
         while some := list(islice(traces, BATCH)):
             with transaction(self._workspace) as store:
                 known = store.episodes.scored(trace.id for trace in some)
-                known -= store.episodes.grown([Row.of(t, serialised(t)) for t in some if t.id in known])
+                known -= store.arrivals.grown([Row.of(t, serialised(t)) for t in some if t.id in known])
             for trace in some:
                 needed = trace.score is None and not trace.missing and trace.id not in known
                 yield (self._scored(trace) or trace) if needed else trace
@@ -39,7 +40,7 @@ class Scorer:
         """Scores what `Episode` and the proxy recorded without a score. Gives the ids that have one now."""
         with transaction(self._workspace) as store:
             declined = store.ledger.collected()
-            stamps = {id: f"{self._name} {steps}" for id, steps in store.episodes.unscored_production().items()}
+            stamps = {id: f"{self._name} {steps}" for id, steps in store.arrivals.unscored_production().items()}
         waiting, done = [id for id in stamps if declined.get(_mark(id)) != stamps[id]], list[str]()
         for start in range(0, len(waiting), BATCH):
             with transaction(self._workspace) as store:
@@ -49,7 +50,7 @@ class Scorer:
                 (t.id, t.score, self._workspace.redactor.text(t.feedback)) for t in answered if t.score is not None
             ]
             with transaction(self._workspace) as store:
-                store.episodes.fill_scores(scores)
+                store.arrivals.fill_scores(scores)
                 store.ledger.mark_collected({_mark(t.id): stamps[t.id] for t in answered if t.score is None})
             done += [id for id, _, _ in scores]
         return done
@@ -83,11 +84,11 @@ def score_spooled(workspace: Workspace) -> list[str]:
 
 
 def late_scores(
-    workspace: Workspace, episodes: Episodes, path: Path, rows: list[ScoreRow | Rejected]
+    workspace: Workspace, arrivals: Arrivals, path: Path, rows: list[ScoreRow | Rejected]
 ) -> tuple[list[LateScore], list[Rejected]]:
     """A table's usable rows, and the rest."""
     numbered = [(row.episode, row.task) for row in rows if isinstance(row, ScoreRow) and row.numbered]
-    if numbered and not episodes.is_named(numbered):
+    if numbered and not arrivals.is_named(numbered):
         rows = [row.but(episode=None) if isinstance(row, ScoreRow) and row.numbered else row for row in rows]
     rows = _unambiguous(rows, path)
     bad = [row for row in rows if isinstance(row, Rejected)]

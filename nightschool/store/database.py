@@ -12,6 +12,7 @@ import duckdb
 from filelock import FileLock, Timeout
 
 from nightschool.errors import BadInput, RunFailed
+from nightschool.store.arrivals import Arrivals
 from nightschool.store.episodes import Episodes
 from nightschool.store.ledger import Ledger
 from nightschool.store.schema import migrate
@@ -30,6 +31,7 @@ _TABLES = ("traces", "late_scores", "splits", "runs", "diagnoses", "patches", "v
 
 @dataclass(frozen=True)
 class Store:
+    arrivals: Arrivals
     episodes: Episodes
     ledger: Ledger
     _connection: duckdb.DuckDBPyConnection
@@ -58,7 +60,7 @@ def transaction(workspace: Workspace) -> Iterator[Store]:
         ):
             connection.begin()
             migrate(connection, str(path))
-            store = Store(Episodes(connection), Ledger(connection), connection)
+            store = Store(Arrivals(connection), Episodes(connection), Ledger(connection), connection)
             _point_to_active(store, workspace)
             yield store
             connection.commit()

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from nightschool.errors import BadInput
 from nightschool.frozen import explain
 from nightschool.store.database import let_others_in, transaction
-from nightschool.store.episodes import Row
+from nightschool.store.rows import Row
 from nightschool.traces.records import SHOWN_EXCERPT, Rejected
 from nightschool.traces.trace import LateScore, parse_trace, serialised
 from nightschool.workspace import Workspace
@@ -37,9 +37,9 @@ def drain(workspace: Workspace) -> None:
                 _quarantine(workspace, path, error)
         with transaction(workspace) as store:
             for rows, scores in _rounds(arrivals):
-                store.episodes.add_parts(rows)
+                store.arrivals.add_parts(rows)
                 if scores:
-                    store.episodes.add_scores(scores)
+                    store.arrivals.add_scores(scores)
         for path in taken:
             path.unlink(missing_ok=True)
 

@@ -1,20 +1,15 @@
 """Runs, patches, splits, the meta model's replies, and the append-only audit log."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
-
-from duckdb import DuckDBPyConnection
 
 from nightschool.contract import Split, Task
 from nightschool.errors import BadInput
 from nightschool.records.history import AuditEntry, Proposal, Run
+from nightschool.store.rows import Queries
 from nightschool.traces.trace import Usage, serialised
 
 
-class Ledger:
-    def __init__(self, connection: DuckDBPyConnection) -> None:
-        self._db = connection
-
+class Ledger(Queries):
     def runs(self) -> list[Run]:
         """Oldest first, as are all lists here."""
         return [Run.model_validate_json(body) for (body,) in self._rows("SELECT body FROM runs ORDER BY seq")]
@@ -98,6 +93,3 @@ class Ledger:
     def mark_collected(self, stamps: Mapping[str, str]) -> None:
         with self._db.appender("collected", action="upsert") as rows:
             rows.append_rows(list(stamps.items()))
-
-    def _rows(self, query: str, *values: Any) -> list[Any]:
-        return self._db.execute(query, list(values)).fetchall()

@@ -1,0 +1,58 @@
+"""What every table's queries share, and a trace as a row."""
+
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from duckdb import DuckDBPyConnection
+
+from nightschool.traces.trace import Trace
+
+# One JSON parameter, because binding a Python list costs a conversion for each item.
+LIST = """(SELECT unnest(from_json(?, '["VARCHAR"]')))"""
+
+
+class Queries:
+    def __init__(self, connection: DuckDBPyConnection) -> None:
+        self._db = connection
+
+    def _rows(self, query: str, *values: Any) -> list[Any]:
+        return self._db.execute(query, list(values)).fetchall()
+
+
+class Row(NamedTuple):
+    id: str
+    source: str
+    task: str
+    seed: int | None
+    run: str | None
+    split: str | None
+    version: str | None
+    model: str
+    score: float | None
+    feedback: str
+    ending: str
+    missing: bool
+    started: datetime | None
+    steps: int
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+    usd: float | None
+    opening: str
+    body: str
+
+    @classmethod
+    def of(cls, trace: Trace, body: str) -> "Row":
+        """`trace` must be as redacted as `body`, which is its JSON."""
+        # A value that its column cannot hold would fail the whole batch. The body keeps it.
+        used = trace.usage
+        started = trace.started.astimezone(UTC).replace(tzinfo=None) if 1 < trace.started.year < 9999 else None
+        calls, tokens_in, tokens_out = (
+            count if 0 <= count < 2**31 else 0 for count in (used.calls, used.input_tokens, used.output_tokens)
+        )
+        seed = trace.seed if trace.seed is not None and abs(trace.seed) < 2**63 else None
+        return cls(
+            *(trace.id, trace.source, trace.task, seed, trace.run, trace.split, trace.version, trace.model),
+            *(trace.score, trace.feedback, trace.ending, trace.missing, started, len(trace.steps)),
+            *(calls, tokens_in, tokens_out, used.usd, trace.opening[:2000], body),
+        )
