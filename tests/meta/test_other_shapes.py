@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from nightschool import Task, Tool, ToolResult
+from nightschool import Score, Task, Tool, ToolResult
 from nightschool.components.memory import Memory
 from nightschool.components.patches import SkillsPatch
 from nightschool.components.skills import Skill
@@ -102,3 +102,12 @@ def test_a_larger_context_shows_more_of_the_evidence():
     found = evidence_of(episodes(lambda shop: ToolResult(f"Error: {'a ' * 3000}cause {'b ' * 3000}", False)), Memory())
     small, large = (request_for("diagnose", find_clusters(found)[0], found, {}, {}, n) for n in (4000, 100_000))
     assert ("cause" in small.messages[1]["content"], "cause" in large.messages[1]["content"]) == (False, True)
+
+
+def test_a_tool_that_the_grader_names_because_it_was_misused_is_no_missing_step():
+    def agent(body):
+        made = sum(message["role"] == "tool" for message in body["messages"])
+        return call(("close_shop", "unlock_shop")[made], shop="alpha-shop") if made < 2 else say("Done.")
+
+    world = Shop(lambda shop: ToolResult("Fine."), Score(0, "It was unlocked."))
+    assert Kind.SKIPPED_STEP not in kinds([play(Memory(), Task("t", "Close alpha-shop."), world, agent)])

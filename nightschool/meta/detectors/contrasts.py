@@ -54,7 +54,7 @@ def _missed_by_grader(write: Move, trace: Trace, evidence: Evidence) -> Iterator
     if not trace.failed or not trace.feedback:
         return
     asked = " ".join(text for step in trace.steps for text in step.user)
-    called = {seen.call.name for index, seen in trace.observations() if index <= write.step}
+    called = {seen.call.name for _, seen in trace.observations()}
     for name in named_tools(trace.feedback, evidence.tools.values()):
         same_thing = write.call.arguments.keys() & parameters_of(evidence.tools[name])
         if same_thing and name not in called and not names_tool(asked, name):
