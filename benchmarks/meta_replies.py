@@ -1,7 +1,7 @@
 """Recorded replies of a strong meta model: are they valid, and do their patches pass the gate?
 
-A case is a folder with `memory/`, `traces.jsonl.gz` and `replies/`. For a request that has no reply yet, the exact
-request is written to `requests/`: give it to the model, save the answer under the same name, and run again.
+A case is a folder with `memory/`, `traces.jsonl.gz` and `replies/`. In a new case the exact requests are written to
+`requests/`: give each to the model, save each answer in `replies/` under the same name, and run again for the patches.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from nightschool.flows.history import active_version
 from nightschool.flows.session import open_session
 from nightschool.harness.replay import Replayer
 from nightschool.meta.agent import Draft, MetaAgent
-from nightschool.meta.clusters import find_clusters
+from nightschool.meta.clusters import Cluster, find_clusters
 from nightschool.meta.consult import MetaModel
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.screen import Screen
@@ -59,20 +59,27 @@ class Case:
 
     async def consult(self) -> None:
         diagnosed = []
-        for cluster in find_clusters(self.screen.evidence)[:DIAGNOSES]:
+        for cluster in self._chosen("diagnose", find_clusters(self.screen.evidence), DIAGNOSES):
             try:
                 model = self._model(f"diagnose-{cluster.diagnosis().key}")
                 diagnosed.append((cluster, await model.diagnose(cluster, self.screen.evidence)))
             except NoReply:
                 continue
         self.diagnoses = [diagnosis for _, diagnosis in diagnosed]
-        for cluster, found in [pair for pair in diagnosed if pair[1].component in PATCH_TYPES][:PATCHES]:
+        findings = {found.key: found for found in self.diagnoses}
+        for cluster in self._chosen("patch", [c for c, found in diagnosed if found.component in PATCH_TYPES], PATCHES):
+            found = findings[cluster.diagnosis().key]
             try:
                 self.drafts += await MetaAgent(self.screen, self._model(f"patch-{found.key}")).patch(
                     [(cluster, found)], 1
                 )
             except NoReply:
                 continue
+
+    def _chosen(self, stage: str, clusters: list[Cluster], most: int) -> list[Cluster]:
+        """The clusters that have a reply, wherever they rank today. In a new case, the top ones."""
+        recorded = {path.stem for path in (self.folder / "replies").glob("*.txt")}
+        return [c for c in clusters if f"{stage}-{c.diagnosis().key}" in recorded] or clusters[:most]
 
     def _model(self, name: str) -> MetaModel:
         async def ask(messages: list[Message], schema: dict[str, Any]) -> str:

@@ -13,7 +13,8 @@ class Kind(Enum):
     MISSED_GOAL = "A request of the user never became a goal", "working_memory"
     MISBOUND = "A write was credited to the wrong goal", "working_memory"
     UNBOUND_RECEIPT = "A write that did what a goal asked was credited to no goal", "working_memory"
-    EMPTY_FIELD = "A condition reads the field {}, which was not filled", "working_memory"
+    EMPTY_FIELD = "The field {} was not filled", "working_memory"
+    WRONG_FIELD = "The agent wrote the value of the field {}, and the grader wanted another", "working_memory"
     GAVE_UP = "A goal was blocked before the agent could recover from an error", "working_memory"
     LOST_TRACK = (
         "With no board, the agent lost track of its goals: it repeated, mixed up or dropped them",
@@ -23,6 +24,7 @@ class Kind(Enum):
     OVERRAN = "The agent went on after every goal was closed", "working_memory"
 
     ENVIRONMENT_FAULT = "A tool failed for a reason of its own: {}", "environment"
+    IMPOSSIBLE = "The world is not as the task assumes, and no run got round it: {}", "environment"
     INCONSISTENT_SCORE = "The same calls on the same task both passed and failed", "environment"
     INVALID_CALL = "The model wrote a call that fits no tool", "model"
 
@@ -30,7 +32,7 @@ class Kind(Enum):
     NOT_DELIVERED = "The skill {} applied but was not delivered", "retrieval"
 
     MISLED = "The agent followed the skill {} into failure", "skills"
-    UNHELPFUL = "The skill {} was delivered, but does not say what resolves the error", "skills"
+    UNHELPFUL = "The skill {} was delivered, but does not say what to do", "skills"
 
     BROKEN_CHECK = "The check {} could not be evaluated", "checkers"
     RECEIPT_REFUSED = "The check {} kept a goal open after the call that did it", "checkers"
@@ -40,6 +42,7 @@ class Kind(Enum):
     WRONG_TOOL = "A write ran with another tool than its goal asked for", "checkers"
     REPEATED_WRITE = "A write that had already succeeded ran again", "checkers"
     UNWANTED_WRITE = "A write ran that no open goal asked for", "checkers"
+    FORBIDDEN_WRITE = "A write ran for a request that had to be declined", "checkers"
     SKIPPED_STEP = "A write ran without the {} that must come first", "checkers"
     UNCONFIRMED = "A write ran before the user confirmed it", "checkers"
 

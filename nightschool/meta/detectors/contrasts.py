@@ -15,6 +15,9 @@ CONFIRMATION = r"(?i)\b(yes|confirm|confirmed|go ahead|proceed|do it|sure|ok|oka
 MIN_HABIT = 3
 HABIT_SHARE = 0.9
 
+_FORBIDDEN = re.compile(
+    r"(?i)\b(not (been )?(declined|refused)|(should|must) (have|be) (been )?(declined|refused)|forbidden|not allowed)\b"
+)
 _CONFIRMED = "the user's confirmation"
 
 
@@ -40,13 +43,28 @@ def signs(trace: Trace, evidence: Evidence, habits: Habits) -> Iterator[Sign]:
     for write in writes:
         for what in dict.fromkeys([*habits.broken_by(write, trace), *_missed_by_grader(write, trace, evidence)]):
             kind, subject = (Kind.UNCONFIRMED, "") if what == _CONFIRMED else (Kind.SKIPPED_STEP, what)
-            yield Sign(kind, write.step, write.quote, subject, write.call.name)
+            yield _despite_skill(what, write, trace, evidence) or Sign(
+                kind, write.step, write.quote, subject, write.call.name
+            )
+    if writes and trace.failed and _FORBIDDEN.search(trace.feedback):
+        yield Sign(Kind.FORBIDDEN_WRITE, writes[0].step, writes[0].quote, tool=writes[0].call.name)
     if not writes and any(tool.writes for tool in evidence.tools.values()):
         yield Sign(Kind.NO_WRITE, last, _last_words(trace))
     if trace.ending == "step_limit":
         yield Sign(Kind.STEP_LIMIT, last, f"{len(trace.steps)} steps")
     if trace.failed and (passes := [other for other in evidence.siblings(trace) if other.passed][:20]):
         yield from _against_passes(trace, passes, last)
+
+
+def _despite_skill(missed: str, write: Move, trace: Trace, evidence: Evidence) -> Sign | None:
+    """A skill that was read for this very write, and that prescribes another step than the missing one."""
+    library = evidence.memory_of(trace).library
+    read = {delivery.skill for step in trace.steps[: write.step + 1] for delivery in step.delivered}
+    skills = [skill for skill in library.about_tool(write.call.name) if skill.name in read]
+    advice = {s.name: set(named_tools(s.body, evidence.tools.values())) - {write.call.name} for s in skills}
+    if missed == _CONFIRMED or any(missed in tools for tools in advice.values()):
+        return None
+    return next((Sign(Kind.UNHELPFUL, write.step, write.quote, name) for name, tools in advice.items() if tools), None)
 
 
 def _missed_by_grader(write: Move, trace: Trace, evidence: Evidence) -> Iterator[str]:

@@ -4,9 +4,19 @@ import re
 from collections.abc import Iterator
 
 from nightschool.components.skills import Skill
+from nightschool.components.words import mentions
 from nightschool.harness.goals import verb
 from nightschool.meta.evidence import Evidence
-from nightschool.meta.reading import Move, asked_for, error_shape, goals_before, moves, named_tools, recovery
+from nightschool.meta.reading import (
+    Move,
+    asked_for,
+    error_shape,
+    goals_before,
+    moves,
+    named_tools,
+    recovery,
+    shared_arguments,
+)
 from nightschool.meta.signs import Kind, Sign
 from nightschool.traces.trace import Trace
 
@@ -16,6 +26,7 @@ _OUTAGE = re.compile(
     r"rate limit|outage|maintenance|(is|are) down|offline|unreachable|traceback|deadlock|disk|"
     r"(http|status|error|code):? ?5\d\d)\b"
 )
+_SETTLED = re.compile(r"(?i)\b(already|no such|not found|there is no|does not exist|no longer|permission|forbidden)\b")
 
 
 def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
@@ -37,6 +48,19 @@ def _read(error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str] | N
     stray = error.call.writes and goals_before(step) and not trace.conversation
     if recovered or (stray and not asked_for(error.call, step, evidence.tools.values())):
         return None
+    asked = " ".join(text for earlier in trace.steps for text in earlier.user)
+    as_told = all(mentions(asked, value) for value in error.call.arguments.values())
+    if (
+        as_told
+        and error.call.arguments
+        and _SETTLED.search(content[:300])
+        and not _has_a_way_round(error, shape, evidence)
+    ):
+        touched = any(
+            m.step < error.step and m.seen.ok and m.call.writes and shared_arguments(m.call, error.call)
+            for m in moves(trace)
+        )
+        return None if touched else (Kind.IMPOSSIBLE, shape)
     if error.step + 1 >= len(trace.steps):
         return None
     following = trace.steps[error.step + 1]
@@ -60,7 +84,7 @@ def _has_a_way_round(error: Move, shape: str, evidence: Evidence) -> bool:
     )
 
 
-def _after_reading(skill: Skill, error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str]:
+def _after_reading(skill: Skill, error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str] | None:
     tools = evidence.tools.values()
     advice = set(named_tools(skill.body, tools)) - {error.call.name}
     hinted = set(named_tools(error.seen.content, tools)) - {error.call.name}
@@ -72,5 +96,8 @@ def _after_reading(skill: Skill, error: Move, trace: Trace, evidence: Evidence) 
         # The skill agrees with the tool. It is at fault only if it also turns the agent away.
         turned_away = re.search(r"(?i)\b(do not|don't|never|skip|stop|give up|move on)\b", skill.body)
         return (Kind.MISLED, skill.name) if turned_away else (Kind.IGNORED_ADVICE, "")
-    followed = any(c.name in advice for c in trace.steps[error.step + 1].calls)
+    following = trace.steps[error.step + 1]
+    if any(seen.proposed == "done" and not shared_arguments(seen.call, error.call) for seen in following.observations):
+        return None  # The remedy was taken for the goal itself, so the agent never tried again.
+    followed = any(call.name in advice for call in following.calls)
     return (Kind.MISLED, skill.name) if followed else (Kind.IGNORED_ADVICE, "")

@@ -23,6 +23,7 @@ from nightschool.traces.trace import Goal, Trace
 
 def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
     yield from _drawing(trace, evidence)
+    yield from _fields(trace, evidence)
     yield from _writes(trace, evidence)
     yield from _ending(trace, evidence)
 
@@ -49,6 +50,24 @@ def _drawing(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
                 sum(bool(named_tools(r, tools.values())) for r in requests_in(g.text, "sentences")) > 1 for g in homes
             ):
                 yield Sign(Kind.LUMPED_GOALS, index, homes[0].text)
+
+
+def _fields(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
+    schema = evidence.memory_of(trace).working_memory
+    for move in moves(trace) if schema.board != "off" else ():
+        step = trace.steps[move.step]
+        for field in schema.fields if step.before and step.after and move.seen.ok else ():
+            assert step.before and step.after
+            if field.tool == move.call.name and field.name not in step.after.fields:
+                yield Sign(Kind.EMPTY_FIELD, move.step, move.quote, field.name)
+            shown = step.before.fields.get(field.name)
+            if (
+                move.call.writes
+                and trace.failed
+                and mentions(str(move.call), shown)
+                and mentions(trace.feedback, shown)
+            ):
+                yield Sign(Kind.WRONG_FIELD, move.step, move.quote, field.name)
 
 
 def _writes(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
@@ -80,21 +99,33 @@ def _fault(move: Move, trace: Trace, evidence: Evidence, repeated: bool) -> Kind
     rightful = bind(move.call, goals, "arguments")
     if move.seen.ok and rightful and rightful != move.goal and mentions(rightful.text, move.call.arguments):
         return Kind.MISBOUND
+    if (
+        move.seen.proposed == "done"
+        and rightful is None
+        and evidence.memory_of(trace).working_memory.binding == "order"
+    ):
+        return Kind.MISBOUND
     if repeated:
         return Kind.REPEATED_WRITE
     if rightful is None and (move.goal is None or evidence.memory_of(trace).working_memory.binding != "tool"):
         from_tools = not any(mentions(t, move.call.arguments) for step in trace.steps for t in step.user)
         looked_up = from_tools and all(given(v, trace, move.step) for v in move.call.arguments.values())
         wanted = any(goal.status == "pending" and names_tool(goal.text, move.call.name) for goal in goals)
-        return Kind.UNBOUND_RECEIPT if move.seen.ok and wanted and looked_up else Kind.UNWANTED_WRITE
+        if move.seen.ok and wanted and looked_up:
+            return Kind.UNBOUND_RECEIPT
+        return None if advised(move, trace) else Kind.UNWANTED_WRITE
     if wrong_tool(move.call, move.goal, evidence.tools.values()):
+        later = (m for m in moves(trace) if m.step > move.step and m.seen.ok and m.seen.goal == move.seen.goal)
+        if any(m.call.writes and not wrong_tool(m.call, m.goal, evidence.tools.values()) for m in later):
+            return None  # It was a step on the way.
         if not advised(move, trace):
             return Kind.WRONG_TOOL
         closed = move.seen.proposed == "done" and all(ruling.passed for ruling in move.seen.rulings)
         return Kind.WRONG_RECEIPT if closed else None
     if move.goal and move.goal.status in ("withdrawn", "declined"):
         return Kind.UNWANTED_WRITE
-    return Kind.REPEATED_WRITE if move.goal and move.goal.status == "done" and move.seen.ok else None
+    again = move.goal and move.goal.status == "done" and move.goal.evidence.startswith(f"{move.call.name}(")
+    return Kind.REPEATED_WRITE if again and move.seen.ok else None
 
 
 def _requests_among(goals: tuple[Goal, ...], evidence: Evidence) -> tuple[Goal, ...]:

@@ -1,14 +1,18 @@
 """Skills outside of errors: delivered to no purpose, followed into failure, or kept back."""
 
+import re
 from collections.abc import Iterator
 
 from nightschool.components.skills import Skill
-from nightschool.components.words import mentions, stems
+from nightschool.components.words import identifiers, mentions, stems
+from nightschool.harness.goals import declines
 from nightschool.harness.retrieve import ALREADY_READ
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import asked_for, final_goals, given, goals_before, named_tools
 from nightschool.meta.signs import Kind, Sign
 from nightschool.traces.trace import Delivery, Trace
+
+_ORDERS_REFUSAL = re.compile(r"(?i)\b(decline|refuse|reject|deny|say (that )?you|tell (them|the \w+))\b")
 
 
 def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
@@ -44,6 +48,12 @@ def _delivered(skill: Skill, delivery: Delivery, trace: Trace, evidence: Evidenc
             if _strayed(trace, evidence, index)
             else None
         )
+    if _gave_bad_value(skill, trace, index) or (
+        declines(step.text) and _ORDERS_REFUSAL.search(skill.body) and trace.failed
+    ):
+        return Sign(Kind.MISLED, max(index - 1, 0), said[:300], skill.name)
+    if any(placeholder in step.context for placeholder in re.findall(r"\{\w+\}", skill.body)):
+        return Sign(Kind.UNHELPFUL, max(index - 1, 0), said[:300], skill.name)
     if delivery.event == "tool_error":
         return None
     was_right = delivery.event != "drafted_write" or all(asked_for(c, previous, tools) for c in previous.calls)
@@ -53,6 +63,12 @@ def _delivered(skill: Skill, delivery: Delivery, trace: Trace, evidence: Evidenc
     if was_right and prompted and _strayed(trace, evidence, index):
         return Sign(Kind.MISLED, max(index - 1, 0), said[:300], skill.name)
     return None
+
+
+def _gave_bad_value(skill: Skill, trace: Trace, index: int) -> bool:
+    """Whether the next call took an id from the skill's own text that nothing in this episode gave."""
+    values = (value for call in trace.steps[index].calls for value in call.arguments.values())
+    return any(identifiers(str(v)) and mentions(skill.body, v) and not given(v, trace, index) for v in values)
 
 
 def _on_topic(skill: Skill, delivery: Delivery, trace: Trace, evidence: Evidence, index: int) -> bool:

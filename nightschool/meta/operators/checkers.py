@@ -1,6 +1,7 @@
 """Checks written against the writes and receipts that preceded failures."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from nightschool.components.checkers import Check
@@ -14,6 +15,7 @@ from nightschool.meta.operators.wording import entry_name, template
 from nightschool.meta.reading import hollow, moves, named_tools, parameters_of, shared_arguments
 from nightschool.meta.screen import MAX_OPERATIONS
 from nightschool.meta.signs import Kind
+from nightschool.traces.trace import Trace
 
 _WHY = {
     Kind.WRONG_TOOL: "Hold a write whose goal asks for another tool, unless that goal has met an error.",
@@ -22,6 +24,7 @@ _WHY = {
     Kind.REPEATED_WRITE: "Hold a write that has already succeeded.",
     Kind.OVERRAN: "Hold a write for a goal that is done.",
     Kind.UNWANTED_WRITE: "Hold a write that no open goal asks for.",
+    Kind.FORBIDDEN_WRITE: "Hold the writes that had to be declined, by what their arguments have in common.",
     Kind.SKIPPED_STEP: "Hold a write until the step that must come first.",
     Kind.UNCONFIRMED: "Hold a write until the user has confirmed it.",
 }
@@ -68,6 +71,8 @@ def _checks(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
             require = f"turns > 1 && user.matches({json.dumps(CONFIRMATION)})"
             message = "First ask the user to confirm this."
             yield Check(name="confirm-first", kind="pre_write", tools=tools, require=require, message=message)
+        case Kind.FORBIDDEN_WRITE:
+            yield from _off_limits(cluster, evidence)
         case Kind.SKIPPED_STEP:
             first = evidence.tools[cluster.subject]
             yield from (_comes_first(first, name, evidence) for name in tools)
@@ -109,6 +114,27 @@ def _use_the_named_tool(wanted: Tool, writers: list[Tool]) -> Check:
         require=f'!{_goal_names(wanted.name)} || goal.contains(tool) || goal_error != ""',
         message=f"First call {template(wanted, {key: key for key in shared})}.",
     )
+
+
+def _off_limits(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
+    """A word that an argument has in all of these episodes' writes, and in no other episode's."""
+
+    def words(trace: Trace) -> set[tuple[str, str]]:
+        written = (m.call.arguments.items() for m in moves(trace) if m.seen.ok and m.call.writes)
+        texts = ((key, value) for items in written for key, value in items if isinstance(value, str))
+        return {(key, word) for key, value in texts for word in re.findall(r"[A-Za-z]{3,}", value)}
+
+    own = {trace.id for trace in cluster.traces}
+    elsewhere = (words(trace) for trace in evidence.traces if trace.id not in own)
+    telling = set.intersection(*map(words, cluster.traces)).difference(*elsewhere)
+    for key, word in sorted(telling)[:1] if len(own) > 1 else ():
+        name = json.dumps(key)
+        yield Check(
+            name=entry_name(f"decline {word}"),
+            kind="pre_write",
+            require=f"!({name} in args && {_matches(f'args[{name}]', word)})",
+            message=f"{{{key}}} must not be changed. Say that you cannot.",
+        )
 
 
 def _comes_first(first: Tool, write: str, evidence: Evidence) -> Check:

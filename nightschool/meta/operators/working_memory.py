@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from nightschool.components.patches import WorkingMemoryPatch
+from nightschool.components.words import mentions
 from nightschool.components.working_memory import StateField
 from nightschool.harness.fields import filled, parsed
 from nightschool.meta.clusters import Cluster
@@ -37,7 +38,7 @@ _SETTINGS: dict[Kind, _Options] = {
 
 
 def repairs(cluster: Cluster, seen: set[Kind], evidence: Evidence) -> Iterator[tuple[WorkingMemoryPatch, str]]:
-    if cluster.kind is Kind.EMPTY_FIELD:
+    if cluster.kind in (Kind.EMPTY_FIELD, Kind.WRONG_FIELD):
         yield from _field(cluster.subject, cluster, evidence)
         return
     current = evidence.memory.working_memory
@@ -68,6 +69,8 @@ def _field(name: str, cluster: Cluster, evidence: Evidence) -> Iterator[tuple[Wo
     kinds: tuple[Literal["boolean", "number", "string"], ...] = ("boolean", "number", "string")
     for trace in cluster.traces if re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name) else ():
         for _, seen in trace.observations():
+            if cluster.kind is Kind.WRONG_FIELD:  # The right value is another that the grader names.
+                keys = _named_keys(parsed(seen.content), trace.feedback) - {f.path.rpartition(".")[2] for f in declared}
             for path in sorted(_paths(parsed(seen.content), keys) or keys):
                 for kind in kinds:
                     field = StateField(name=name, type=kind, tool=seen.call.name, path=path)
@@ -77,6 +80,13 @@ def _field(name: str, cluster: Cluster, evidence: Evidence) -> Iterator[tuple[Wo
                             f"Fill {name} from the result of {field.tool}.",
                         )
                         return
+
+
+def _named_keys(value: Any, feedback: str) -> set[str]:
+    if not isinstance(value, dict):
+        return set()
+    own = {key for key, item in value.items() if not isinstance(item, dict | list) and mentions(feedback, item)}
+    return own.union(*(_named_keys(item, feedback) for item in value.values()))
 
 
 def _paths(value: Any, keys: set[str]) -> set[str]:
