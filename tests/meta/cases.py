@@ -31,16 +31,21 @@ BROKEN = {
 }
 
 
-def play(memory, task, world, agent=clerk):
-    header = Trace(id=task.id, task=task.id, source="rollout", split="train", tools=tuple(world.tools))
+def play(memory, task, world, agent=clerk, steps=14, conversation=False):
+    header = Trace(
+        id=task.id, task=task.id, source="rollout", split="train", tools=tuple(world.tools), conversation=conversation
+    )
     episode = Episode(Version.of(memory), header, Conventions(), 1000)
     messages = [{"role": "system", "content": world.instructions}, {"role": "user", "content": task.prompt}]
-    for _ in range(14):
+    for _ in range(steps):
         reply = agent({"messages": episode.prepare(messages), "tools": list(map(tool_schema, world.tools))})
         if not episode.review(reply):
             continue
         if not (calls := calls_of(reply)):
-            return episode.end("stopped", world.score())
+            if not conversation or (answer := world.reply(reply["content"])) is None:
+                return episode.end("stopped", world.score())
+            messages += [reply, {"role": "user", "content": answer}]
+            continue
         result = world.call(calls[0].name, calls[0].arguments)
         episode.observe(calls[0].id, result.content, result.ok)
         messages += [reply, {"role": "tool", "tool_call_id": calls[0].id, "content": result.content}]
