@@ -43,7 +43,7 @@ def evidence_for(name, memory=None):
         ("delivered-everywhere", Kind.OFF_TOPIC),
         ("no-receipt-needed", Kind.HOLLOW_RECEIPT),
         ("receipt-never-accepted", Kind.RECEIPT_REFUSED),
-        ("guard-cannot-be-evaluated", Kind.BROKEN_CHECK),
+        ("guard-never-matches", Kind.FORBIDDEN_WRITE),
         ("fixture-not-reset", Kind.IMPOSSIBLE),
         ("writes-lost", Kind.ALL_DONE),
     ],
