@@ -8,9 +8,11 @@ from nightschool.components.patches import WorkingMemoryPatch
 from nightschool.components.words import mentions
 from nightschool.components.working_memory import StateField
 from nightschool.harness.fields import filled, parsed
+from nightschool.harness.kernel import signature
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.signs import Kind
+from nightschool.traces.trace import Trace
 
 _Options = list[tuple[dict[str, Any], str]]
 _SETTINGS: dict[Kind, _Options] = {
@@ -54,13 +56,19 @@ def _board(cluster: Cluster, seen: set[Kind]) -> _Options:
     if Kind.STOPPED_EARLY in seen:
         ending["stop_with_open_goals"] = False
         why += " Refuse a stop while a goal is open."
-    if Kind.OVERRAN in seen or any(trace.ending == "step_limit" for trace in cluster.traces):
+    if Kind.OVERRAN in seen or any(map(_loops, cluster.traces)):
         ending["tell_when_finished"] = True
         why += " Tell it when every goal is closed."
     return [
         ({"board": "next"} | ending, f"Show the agent its next open goal.{why}"),
         ({"board": "all"} | ending, f"Show the agent every goal and its status.{why}"),
     ]
+
+
+def _loops(trace: Trace) -> bool:
+    """A user's own loop ends at its own limit, so a repeated call is often the only sign of it."""
+    made = [signature(seen.call) for _, seen in trace.observations()]
+    return trace.ending == "step_limit" or len(set(made)) < len(made)
 
 
 def _field(name: str, cluster: Cluster, evidence: Evidence) -> Iterator[tuple[WorkingMemoryPatch, str]]:
