@@ -9,9 +9,9 @@ import asyncio
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from benchmarks.nights import bundled_workspace
+from benchmarks.recorded import NoReply, Recording
 from nightschool.cli.terminal import Terminal, table
 from nightschool.components.memory import read_memory
 from nightschool.components.patches import PATCH_TYPES
@@ -24,12 +24,10 @@ from nightschool.flows.session import open_session
 from nightschool.harness.replay import Replayer
 from nightschool.meta.agent import Draft, MetaAgent
 from nightschool.meta.clusters import Cluster, find_clusters
-from nightschool.meta.consult import MetaModel
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.screen import Screen
 from nightschool.records.diagnosis import Diagnosis
 from nightschool.report.review import points
-from nightschool.traces.chat import Message
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.readers import read
 from nightschool.traces.trace import Trace
@@ -40,28 +38,22 @@ DIAGNOSES, PATCHES = 4, 2
 HELDOUT, TASK_SEED = 24, 3
 
 
-class NoReply(Exception):
-    """The request is unanswered, or its first reply was refused."""
-
-
 @dataclass
 class Case:
     folder: Path
-    answered: list[str] = field(default_factory=list)
-    refused: list[str] = field(default_factory=list)
     diagnoses: list[Diagnosis] = field(default_factory=list)
     drafts: list[Draft] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         traces = [t for t in read([self.folder / "traces.jsonl.gz"], Conventions()) if isinstance(t, Trace)]
         evidence = Evidence(read_memory(self.folder / "memory"), traces, Replayer(Conventions(), 1000))
-        self.screen = Screen(evidence, (), ())
+        self.screen, self.recording = Screen(evidence, (), ()), Recording(self.folder)
 
     async def consult(self) -> None:
         diagnosed = []
         for cluster in self._chosen("diagnose", find_clusters(self.screen.evidence), DIAGNOSES):
             try:
-                model = self._model(f"diagnose-{cluster.diagnosis().key}")
+                model = self.recording.model(f"diagnose-{cluster.diagnosis().key}")
                 diagnosed.append((cluster, await model.diagnose(cluster, self.screen.evidence)))
             except NoReply:
                 continue
@@ -70,7 +62,7 @@ class Case:
         for cluster in self._chosen("patch", [c for c, found in diagnosed if found.component in PATCH_TYPES], PATCHES):
             found = findings[cluster.diagnosis().key]
             try:
-                self.drafts += await MetaAgent(self.screen, self._model(f"patch-{found.key}")).patch(
+                self.drafts += await MetaAgent(self.screen, self.recording.model(f"patch-{found.key}")).patch(
                     [(cluster, found)], 1
                 )
             except NoReply:
@@ -78,24 +70,7 @@ class Case:
 
     def _chosen(self, stage: str, clusters: list[Cluster], most: int) -> list[Cluster]:
         """The clusters that have a reply, wherever they rank today. In a new case, the top ones."""
-        recorded = {path.stem for path in (self.folder / "replies").glob("*.txt")}
-        return [c for c in clusters if f"{stage}-{c.diagnosis().key}" in recorded] or clusters[:most]
-
-    def _model(self, name: str) -> MetaModel:
-        async def ask(messages: list[Message], schema: dict[str, Any]) -> str:
-            reply = self.folder / "replies" / f"{name}.txt"
-            if len(messages) > 2:
-                self.refused.append(f"{name}: {messages[-1]['content']}")
-            elif reply.exists():
-                self.answered.append(name)
-                return reply.read_text("utf-8")
-            else:
-                request = self.folder / "requests" / reply.name
-                request.parent.mkdir(exist_ok=True)
-                request.write_text("\n\n".join(f"[{m['role']}]\n{m['content']}" for m in messages), "utf-8")
-            raise NoReply
-
-        return MetaModel("recorded model", ask, 16_000)
+        return [c for c in clusters if self.recording.has(f"{stage}-{c.diagnosis().key}")] or clusters[:most]
 
 
 async def gated(case: Case, model: str, terminal: Terminal) -> list[tuple[str, ...]]:
@@ -129,10 +104,9 @@ async def main() -> None:
     cases = [Case(folder) for folder in arguments.cases]
     for case in cases:
         await case.consult()
-        print(
-            f"{case.folder.name}: {len(case.answered) - len(case.refused)} of {len(case.answered)} valid at first try"
-        )
-        print(*table([(d.component, d.summary[:90]) for d in case.diagnoses], "  "), *case.refused, sep="\n")
+        asked, refused = len(case.recording.answered), len(case.recording.refused)
+        print(f"{case.folder.name}: {asked - refused} of {asked} valid at first try")
+        print(*table([(d.component, d.summary[:90]) for d in case.diagnoses], "  "), *case.recording.refused, sep="\n")
     for case in cases if arguments.gate else ():
         print(*table(await gated(case, arguments.gate, Terminal(as_json=False))), sep="\n", flush=True)
 

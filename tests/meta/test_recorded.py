@@ -16,5 +16,8 @@ from benchmarks.meta_replies import CASES, Case
 def test_a_strong_models_recorded_replies_are_valid_and_pass_the_screens(name, components):
     case = Case(CASES / name)
     asyncio.run(case.consult())
-    assert (len(case.answered), case.refused) == (len(list((case.folder / "replies").iterdir())), [])
+    assert (len(case.recording.answered), case.recording.refused) == (
+        len(list((case.folder / "replies").iterdir())),
+        [],
+    )
     assert [draft.patch.component for draft in case.drafts] == components
