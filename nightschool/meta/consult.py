@@ -1,6 +1,7 @@
 """Diagnosis and patching by a meta model. Nothing that it says is used before it is validated."""
 
 import json
+import textwrap
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
@@ -62,7 +63,11 @@ class MetaModel:
 
         def accept(reply: Any) -> Diagnosis:
             finding = Finding.model_validate(reply)
-            return cluster.diagnosis().but(
+            guess = cluster.diagnosis()
+            # The detectors' summary names their own culprit, and would contradict another.
+            overruled = finding.component != guess.component and finding.reasoning.strip()
+            return guess.but(
+                summary=textwrap.shorten(finding.reasoning, 200, placeholder="…") if overruled else guess.summary,
                 component=finding.component,
                 cause=finding.cause if finding.component == "not memory" else None,
                 reasoning=finding.reasoning,

@@ -132,3 +132,10 @@ def test_restating_a_setting_does_not_make_a_patch_new():
 
     found = evidence(BROKEN["working_memory"])
     assert consult(found, padded)[0][0].patch == consult(found, sound("working_memory"))[0][0].patch
+
+
+def test_a_model_that_overrules_the_detectors_gives_the_summary_too():
+    (draft,), _, _ = consult(evidence(BROKEN["retrieval"]), sound("retrieval"))
+    assert "was not delivered" in draft.diagnosis.summary
+    (draft,), _, _ = consult(evidence(BROKEN["working_memory"]), sound("skills"))
+    assert draft.diagnosis.summary == "So it is."
