@@ -1,0 +1,33 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from nightschool.cli import parser
+from nightschool.config import Config, load_config
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
+
+
+def test_the_reference_names_every_command_and_flag():
+    commands = parser()._subparsers._group_actions[0].choices
+    flags = {flag for command in commands.values() for flag in command._option_string_actions} - {"-h", "--help"}
+    assert [name for name in commands if f"`{name}" not in REFERENCE] == []
+    assert [flag for flag in flags if flag not in REFERENCE] == []
+
+
+def test_the_reference_names_every_setting():
+    keys = {key for table in Config.model_json_schema()["$defs"].values() for key in table["properties"]}
+    assert [key for key in keys if f"`{key}`" not in REFERENCE] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_config_samples_load_and_links_lead_somewhere(page, tmp_path):
+    text = page.read_text("utf-8")
+    for sample in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
+        (tmp_path / "sample.toml").write_text(sample, "utf-8")
+        load_config(tmp_path / "sample.toml")
+    links = re.findall(r"\]\((?!http|#)([^)#\s]+)", re.sub(r"`[^`\n]*`", "", text))
+    assert [link for link in links if not (page.parent / link).exists()] == []
