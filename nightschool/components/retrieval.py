@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from nightschool.components.conditions import Condition
 from nightschool.components.entry import Entry, unique
 from nightschool.frozen import Frozen
-from nightschool.traces.trace import Event
+from nightschool.traces.trace import Cue, Event
 
 
 class Rule(Entry):
@@ -34,7 +34,21 @@ def _default_rules() -> tuple[Rule, ...]:
     )
 
 
+class Reminders(Frozen):
+    """When the agent may get one short reminder, and who writes it."""
+
+    cues: tuple[Cue, ...] = ()
+    """After a tool error or a repeated call, on a drafted write, or when a goal has long been left alone."""
+    every: int = Field(default=0, ge=0, le=100)
+    """Also once in this many steps. 0 for never."""
+    by: Literal["state", "model"] = "state"
+    """`state` writes from the verified state, at no cost. `model` asks a side model, which keeps notes."""
+    always: bool = False
+    """Whether it must speak whenever it runs. By default it may stay silent."""
+
+
 class Retrieval(Frozen):
     max_tokens: int = Field(default=600, ge=0)
     """The budget for skills in one request."""
     rules: Annotated[tuple[Rule, ...], AfterValidator(unique)] = Field(default_factory=_default_rules)
+    reminders: Reminders | None = None

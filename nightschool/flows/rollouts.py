@@ -30,10 +30,12 @@ class Job:
     series: str
     """The run that began this series of trials."""
     round: int = 1
+    preface: str = ""
+    """Added to the agent's instructions, for a baseline that is no memory."""
 
     @property
     def id(self) -> str:
-        return digest([self.series, self.version.id, self.task.id, self.round], 16)
+        return digest([self.series, self.version.id, self.task.id, self.round, *filter(None, [self.preface])], 16)
 
     @property
     def seed(self) -> int:
@@ -112,6 +114,7 @@ class Rollouts:
             run=self.run,
             split=self.setting.splits[job.task.id],
             model=self.model.config.model,
+            preface=job.preface,
             conversation=self.workspace.config.require_agent().conversation,
         )
         trace = await self.setting.runner.run(job.task, job.version, header, self.model)

@@ -15,7 +15,7 @@ from typing import Any, Self
 from nightschool.components.memory import Memory
 from nightschool.components.versions import Version
 from nightschool.contract import Score, Tool
-from nightschool.harness.history import History
+from nightschool.harness.history import History, prefaced
 from nightschool.harness.listing import Ask, ask_configured_model, list_requests
 from nightschool.harness.loop import Loop
 from nightschool.traces.chat import Message, as_message, calls_of, text_of
@@ -207,7 +207,7 @@ class Episode:
                     self.observe(str(message.get("tool_call_id") or ""), text)
             context = self._loop.context()
         self._sent_at = time.monotonic()
-        return self._history.with_context(own, context)
+        return self._history.with_context(prefaced(own, self._header.preface), context)
 
     def _to_list(self, unread: list[Message]) -> list[str]:
         if self._schema.goals != "model" or (self._heard and not self._schema.later_turns):

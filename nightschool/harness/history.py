@@ -3,9 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nightschool.traces.chat import Message, as_message
+from nightschool.traces.chat import Message, as_message, text_of
 
 _HEARD = ("user", "tool", "function")
+
+
+def prefaced(messages: list[Any], preface: str) -> list[Any]:
+    """With a text at the end of the instructions."""
+    if not preface:
+        return messages
+    if messages and (first := as_message(messages[0])).get("role") in ("system", "developer"):
+        return [first | {"content": f"{text_of(first.get('content'))}\n\n{preface}"}, *messages[1:]]
+    return [{"role": "system", "content": preface}, *messages]
 
 
 class History:

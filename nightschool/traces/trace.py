@@ -14,6 +14,7 @@ from nightschool.frozen import Frozen
 TRACE_FORMAT = 1
 
 Event = Literal["task_start", "turn", "drafted_write", "tool_error", "stop_attempt"]
+Cue = Literal["tool_error", "repeated_call", "drafted_write", "neglected_goal"]
 GoalStatus = Literal["pending", "done", "blocked", "waiting", "withdrawn", "declined"]
 Action = Literal["called", "held", "said", "stopped", "stop_refused"]
 Ending = Literal[
@@ -143,6 +144,8 @@ class Trace(Frozen):
     version: str | None = None
     conversation: bool = False
     instructions: str = ""
+    preface: str = ""
+    """What a baseline arm added to the instructions of every request."""
     tools: tuple[Tool, ...] = ()
     steps: tuple[Step, ...] = ()
     score: float | None = Field(default=None, ge=0, le=1)
