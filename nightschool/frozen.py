@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 
 class Frozen(BaseModel):
@@ -13,6 +13,11 @@ class Frozen(BaseModel):
     def but(self, **changes: Any) -> Self:
         """A copy with some fields changed. The new values are not validated."""
         return self.model_copy(update=changes)
+
+
+def optional(default: Any) -> Any:
+    """A field that is left out of files and records while it has its default."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 def digest(value: Any, length: int = 12) -> str:

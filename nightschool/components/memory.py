@@ -42,7 +42,7 @@ class Memory:
 
     @cached_property
     def library(self) -> Library:
-        return Library(self.skills)
+        return Library(self.skills, self.retrieval.links)
 
     def files(self) -> dict[str, bytes]:
         texts = {f"skills/{skill.name}/SKILL.md": skill.markdown() for skill in self.skills}

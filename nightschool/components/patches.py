@@ -10,9 +10,9 @@ from pydantic import Field
 from nightschool.components.checkers import Check, Checkers
 from nightschool.components.entry import Entry
 from nightschool.components.memory import Component, Memory
-from nightschool.components.retrieval import Rule
+from nightschool.components.retrieval import Link, Reminders, Rule
 from nightschool.components.skills import Skill
-from nightschool.components.working_memory import Attempts, Binding, Board, GoalSource, StateField
+from nightschool.components.working_memory import Attempts, Binding, Board, GoalSource, Runbook, StateField
 from nightschool.errors import BadInput
 from nightschool.frozen import Frozen, digest
 
@@ -47,25 +47,30 @@ class WorkingMemoryPatch(Frozen):
     board: Board | None = None
     stop_with_open_goals: bool | None = None
     tell_when_finished: bool | None = None
-    put: tuple[StateField, ...] = ()
+    put: tuple[StateField | Runbook, ...] = ()
     remove: tuple[str, ...] = ()
 
     def apply(self, memory: Memory) -> Memory:
-        fields = _merged(memory.working_memory.fields, self.put, self.remove)
-        return replace(memory, working_memory=memory.working_memory.but(fields=fields, **_settings(self)))
+        schema = memory.working_memory
+        entries = _merged((*schema.fields, *schema.runbooks), self.put, self.remove)
+        schema = schema.but(fields=_only(StateField, entries), runbooks=_only(Runbook, entries), **_settings(self))
+        return replace(memory, working_memory=schema)
 
 
 class RetrievalPatch(Frozen):
     component: Literal["retrieval"] = "retrieval"
     max_tokens: int | None = Field(default=None, ge=0)
-    put: tuple[Rule, ...] = ()
+    reminders: Reminders | None = None
+    put: tuple[Rule | Link, ...] = ()
     remove: tuple[str, ...] = ()
 
     def apply(self, memory: Memory) -> Memory:
-        if unknown := [name for rule in self.put for name in rule.skills if name not in memory.library]:
+        named = [name for entry in self.put for name in (entry.skills if isinstance(entry, Rule) else [entry.skill])]
+        if unknown := [name for name in named if name not in memory.library]:
             raise PatchMisfit(f"there is no skill named {', '.join(unknown)}")
-        rules = _merged(memory.retrieval.rules, self.put, self.remove)
-        return replace(memory, retrieval=memory.retrieval.but(rules=rules, **_settings(self)))
+        entries = _merged((*memory.retrieval.rules, *memory.retrieval.links), self.put, self.remove)
+        policy = memory.retrieval.but(rules=_only(Rule, entries), links=_only(Link, entries), **_settings(self))
+        return replace(memory, retrieval=policy)
 
 
 class CheckersPatch(Frozen):
@@ -126,12 +131,16 @@ def _attached(memory: Memory, kept: Memory) -> dict[str, bytes]:
 def _contents(memory: Memory, component: Component) -> tuple[dict[str, Entry], dict[str, Any]]:
     """A component's entries by name, and its settings."""
     values = {"skills": memory.skills} if component == "skills" else dict(getattr(memory, component))
-    entries = next(value for value in values.values() if isinstance(value, tuple))
+    entries = [entry for value in values.values() if isinstance(value, tuple) for entry in value]
     return {e.name: e for e in entries}, {k: v for k, v in values.items() if not isinstance(v, tuple)}
 
 
 def _settings(patch: Patch) -> dict[str, Any]:
-    return patch.model_dump(exclude={"component", "put", "remove"}, exclude_none=True)
+    return {key: value for key, value in patch if key not in ("component", "put", "remove") and value is not None}
+
+
+def _only(kind: type[E], entries: Sequence[Entry]) -> tuple[E, ...]:
+    return tuple(entry for entry in entries if isinstance(entry, kind))
 
 
 def _merged(entries: Sequence[E], put: Sequence[E], remove: Sequence[str]) -> tuple[E, ...]:

@@ -2,12 +2,16 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from nightschool.components.conditions import Condition
 from nightschool.components.entry import Entry, unique
-from nightschool.frozen import Frozen
+from nightschool.frozen import Frozen, optional
 from nightschool.traces.trace import Cue, Event
+
+DEFAULT_STRENGTH = 0.5
+"""Of the link that a skill's own metadata makes."""
+MIN_STRENGTH = 0.25
 
 
 class Rule(Entry):
@@ -34,6 +38,17 @@ def _default_rules() -> tuple[Rule, ...]:
     )
 
 
+class Link(Entry):
+    """How well a skill serves a situation. A rule with `match: metadata` delivers the strongest first."""
+
+    tool: str
+    error: str = Field(default="", max_length=200)
+    """A phrase of the tool's error, with `#` for any value. Empty for a drafted write to the tool."""
+    skill: str
+    strength: float = Field(ge=0, le=1)
+    """A skill's own metadata counts as 0.5. Under 0.25, the skill is not delivered there."""
+
+
 class Reminders(Frozen):
     """When the agent may get one short reminder, and who writes it."""
 
@@ -46,9 +61,19 @@ class Reminders(Frozen):
     always: bool = False
     """Whether it must speak whenever it runs. By default it may stay silent."""
 
+    @property
+    def on(self) -> bool:
+        return bool(self.cues or self.every)
+
 
 class Retrieval(Frozen):
     max_tokens: int = Field(default=600, ge=0)
     """The budget for skills in one request."""
-    rules: Annotated[tuple[Rule, ...], AfterValidator(unique)] = Field(default_factory=_default_rules)
-    reminders: Reminders | None = None
+    rules: tuple[Rule, ...] = Field(default_factory=_default_rules)
+    links: tuple[Link, ...] = optional(())
+    reminders: Annotated[Reminders, BeforeValidator(lambda value: value or {})] = optional(Reminders())
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        unique((*self.rules, *self.links))
+        return self

@@ -1,11 +1,12 @@
 """The working-memory schema: what the state holds, and how much of it the agent is shown."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from nightschool.components.conditions import Condition
 from nightschool.components.entry import Entry, unique
-from nightschool.frozen import Frozen
+from nightschool.frozen import Frozen, optional
 
 
 def _off(value: Any) -> Any:
@@ -16,6 +17,7 @@ def _off(value: Any) -> Any:
 GoalSource = Literal["sentences", "list_items", "message", "model"]
 Binding = Literal["arguments", "tool", "order"]
 Board = Annotated[Literal["off", "next", "all"], BeforeValidator(_off)]
+Scope = Literal["goal", "task"]
 Attempts = Annotated[int, Field(ge=1, le=20)]
 
 
@@ -27,6 +29,24 @@ class StateField(Entry):
     tool: str
     path: str = ""
     """Dotted keys into a JSON result, or the word before the value in a `key: value` text. Empty for all."""
+
+
+class Phase(Entry):
+    do: str = Field(min_length=1, max_length=500)
+    """What the agent is told while it is in this phase."""
+    until: Condition
+    """Must be true to leave it. In a goal's runbook, `calls` holds that goal's calls only, the newest included."""
+    tools: tuple[str, ...] = optional(())
+    """Writes to these are held until this phase is reached."""
+
+
+class Runbook(Entry):
+    """Ordered phases. A goal is done, and a task may stop, only when the last one is left."""
+
+    scope: Scope = "goal"
+    when: Condition | None = None
+    """Tested once, when the goal or the task begins."""
+    phases: Annotated[tuple[Phase, ...], Field(min_length=1, max_length=12), AfterValidator(unique)]
 
 
 class WorkingMemory(Frozen):
@@ -44,4 +64,10 @@ class WorkingMemory(Frozen):
     """If false, a stop is refused while a goal is pending."""
     tell_when_finished: bool = False
     """Whether the agent is told to finish once every goal is closed."""
-    fields: Annotated[tuple[StateField, ...], AfterValidator(unique)] = ()
+    fields: tuple[StateField, ...] = ()
+    runbooks: tuple[Runbook, ...] = optional(())
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        unique((*self.fields, *self.runbooks))
+        return self

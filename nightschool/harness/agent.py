@@ -42,7 +42,7 @@ async def act(
     for _ in range(config.max_steps):
         prepared = await episode.aprepare(messages)
         reply = await model.complete(request | {"messages": prepared}, conversation=config.conversation)
-        if not episode.review(reply.message, reply.usage):
+        if not await episode.areview(reply.message, reply.usage):
             continue
         calls = calls_of(reply.message)
         messages.append(_for_history(reply.message, calls))

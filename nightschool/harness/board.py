@@ -36,7 +36,7 @@ def not_executed(calls: Sequence[Call]) -> str:
 
 
 def not_finished(goal: Goal | None, schema: WorkingMemory, conversation: bool) -> str:
-    """With no goal, the stop was held for a skill that the agent had not read."""
+    """With no goal, the stop was held for a runbook, or for a skill that the agent had not read."""
     if goal is None:
         return "Before you finish:"
     if schema.board != "off":

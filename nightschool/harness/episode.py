@@ -5,26 +5,31 @@ import json
 import logging
 import time
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from os import PathLike
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from nightschool.components.memory import Memory
 from nightschool.components.versions import Version
 from nightschool.contract import Score, Tool
+from nightschool.harness.cues import Due
 from nightschool.harness.history import History, prefaced
-from nightschool.harness.listing import Ask, ask_configured_model, list_requests
+from nightschool.harness.listing import list_requests
 from nightschool.harness.loop import Loop
+from nightschool.harness.prompter import Prompter
+from nightschool.harness.side import Ask, ask_configured_model
 from nightschool.traces.chat import Message, as_message, calls_of, text_of
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.redact import Redactor
-from nightschool.traces.trace import Ending, LateScore, Trace, Usage
+from nightschool.traces.trace import Call, Ending, LateScore, Reminder, Trace, Usage
 from nightschool.workspace import Workspace
 
 MAX_FAULTS = 20
+
+T = TypeVar("T")
 
 _log = logging.getLogger("nightschool")
 
@@ -50,6 +55,9 @@ class Episode:
         self._rescore: Callable[[LateScore], None] | None = None
         self._schema = version.memory.working_memory
         self._loop = Loop(version.memory, header.tools, header.conversation, conventions, max_tokens)
+        reminders = version.memory.retrieval.reminders
+        self._prompter = Prompter(ask, reminders.always) if ask and reminders.by == "model" else None
+        self._seen: list[Any] = []
         self._writes = {tool.name: tool.writes for tool in header.tools}
         self._history, self._began, self._heard = History(), False, False
         self._usage, self._sent_at = Usage(), time.monotonic()
@@ -98,28 +106,27 @@ class Episode:
     def prepare(self, messages: Sequence[Any]) -> list[Any]:
         """The messages to send: yours, untouched, and at the end whatever memory adds to this request."""
         own, unread = self._read(messages)
-        if not (texts := self._to_list(unread)):
-            return self._prepare(own, unread, {})
-        with ThreadPoolExecutor(1) as thread:  # The caller's thread may already run an event loop.
-            return self._prepare(own, unread, thread.submit(asyncio.run, self._list_goals(texts)).result())
+        texts = self._to_list(unread)
+        if due := self._take_in(unread, _blocking(self._list_goals(texts)) if texts else {}):
+            self._loop.remind(_blocking(self._consult(due)))
+        return self._request(own)
 
     async def aprepare(self, messages: Sequence[Any]) -> list[Any]:
-        """`prepare`, without blocking on the model call that lists goals."""
+        """`prepare`, without blocking on a side model."""
         own, unread = self._read(messages)
-        return self._prepare(own, unread, await self._list_goals(self._to_list(unread)))
+        if due := self._take_in(unread, await self._list_goals(self._to_list(unread))):
+            self._loop.remind(await self._consult(due))
+        return self._request(own)
 
     def review(self, reply: Any, usage: Any = None) -> bool:
         """Whether to act on the model's reply. If not, drop it and `prepare` again: the agent is told why."""
-        message = as_message(reply) if isinstance(reply, Mapping) or hasattr(reply, "model_dump") else None
-        if message is None or "choices" in message:
-            raise TypeError("review() takes the assistant's message, such as response.choices[0].message")
-        with self._survived():
-            self._usage += _usage(usage)
-        with self._survived():
-            calls = [call.but(writes=self._is_write(call.name)) for call in calls_of(message)]
-            spent, self._usage = self._usage, Usage()
-            return self._loop.review(text_of(message.get("content")), calls, spent, time.monotonic() - self._sent_at)
-        return True
+        draft = self._draft(reply, usage)
+        return self._rule(draft, _blocking(self._consult(draft.due, draft.calls)) if draft and draft.due else None)
+
+    async def areview(self, reply: Any, usage: Any = None) -> bool:
+        """`review`, without blocking on a side model."""
+        draft = self._draft(reply, usage)
+        return self._rule(draft, await self._consult(draft.due, draft.calls) if draft and draft.due else None)
 
     def observe(self, call_id: str, content: Any, ok: bool | None = None) -> None:
         """A tool's result. Needed only to say `ok` yourself: `prepare` also reads results from the messages."""
@@ -186,7 +193,7 @@ class Episode:
 
     def _read(self, messages: Sequence[Any]) -> tuple[list[Any], list[Message]]:
         """The caller's own messages, and those of them that are new."""
-        own = self._history.own(messages)
+        own = self._seen = self._history.own(messages)
         with self._survived():
             if not self._began:
                 self._began = True
@@ -195,8 +202,8 @@ class Episode:
             return own, self._history.unread(own)
         return own, []
 
-    def _prepare(self, own: list[Any], unread: list[Message], listed: Mapping[str, list[str] | None]) -> list[Any]:
-        context = ""
+    def _take_in(self, unread: list[Message], listed: Mapping[str, list[str] | None]) -> Due | None:
+        """Gives what the side model is to be asked about."""
         with self._survived():
             for message in unread:
                 text = text_of(message.get("content"))
@@ -205,9 +212,45 @@ class Episode:
                     self._loop.hear(text, listed.get(text))
                 else:
                     self.observe(str(message.get("tool_call_id") or ""), text)
+            return self._loop.due() if self._prompter else None
+        return None
+
+    def _request(self, own: list[Any]) -> list[Any]:
+        context = ""
+        with self._survived():
             context = self._loop.context()
         self._sent_at = time.monotonic()
-        return self._history.with_context(prefaced(own, self._header.preface), context)
+        return self._history.with_context(list(prefaced(own, self._header.preface)), context)
+
+    def _draft(self, reply: Any, usage: Any) -> "_Draft | None":
+        message = as_message(reply) if isinstance(reply, Mapping) or hasattr(reply, "model_dump") else None
+        if message is None or "choices" in message:
+            raise TypeError("review() takes the assistant's message, such as response.choices[0].message")
+        with self._survived():
+            self._usage += _usage(usage)
+        with self._survived():
+            calls = [call.but(writes=self._is_write(call.name)) for call in calls_of(message)]
+            due = self._loop.due_for(calls) if self._prompter else None
+            return _Draft(text_of(message.get("content")), calls, time.monotonic() - self._sent_at, due)
+        return None
+
+    def _rule(self, draft: "_Draft | None", reminder: Reminder | None) -> bool:
+        with self._survived():
+            if draft:
+                spent, self._usage = self._usage, Usage()
+                return self._loop.review(draft.text, draft.calls, spent, draft.seconds, reminder)
+        return True
+
+    async def _consult(self, due: Due, draft: Sequence[Call] = ()) -> Reminder:
+        """If the side model fails, the state speaks for it."""
+        assert self._prompter
+        with self._survived():
+            reminder, usage = await self._prompter.consult(due.occasion, self._loop.state, self._seen, draft)
+            self._usage += usage
+            if reminder:
+                return reminder
+            raise ValueError("the side model's answer was not its notes and a reminder")
+        return Reminder(occasion=due.occasion, text=due.text)
 
     def _to_list(self, unread: list[Message]) -> list[str]:
         if self._schema.goals != "model" or (self._heard and not self._schema.later_turns):
@@ -229,6 +272,19 @@ class Episode:
 
     def _is_write(self, tool: str) -> bool:
         return self._writes[tool] if tool in self._writes else self._conventions.is_write(tool)
+
+
+@dataclass
+class _Draft:
+    text: str
+    calls: list[Call]
+    seconds: float
+    due: Due | None
+
+
+def _blocking(work: Coroutine[Any, Any, T]) -> T:
+    with ThreadPoolExecutor(1) as thread:  # The caller's thread may already run an event loop.
+        return thread.submit(asyncio.run, work).result()
 
 
 @dataclass

@@ -5,16 +5,13 @@ from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from nightschool.components.checkers import Check
-from nightschool.components.conditions import ConditionFailed, holds, plain
+from nightschool.components.conditions import plain
 from nightschool.components.memory import Memory
 from nightschool.contract import Tool
 from nightschool.harness import goals as language
 from nightschool.harness.fields import filled, parsed
+from nightschool.harness.runbooks import RECENT_CALLS, Progress, rule
 from nightschool.traces.trace import Call, Goal, GoalStatus, Observation, Ruling, State
-
-RECENT_CALLS = 100
-CHECK_ERROR = "could not be evaluated"
 
 _UNSETTLED = ("pending", "waiting", "blocked")
 
@@ -30,9 +27,22 @@ class Kernel:
         self._recent: deque[dict[str, Any]] = deque(maxlen=RECENT_CALLS)
         self._succeeded: set[str] = set()
         self._failures: Counter[int] = Counter()
+        self._progress: dict[int | None, Progress] = {}
+        """The unfinished runbooks, by goal. The task's is under None."""
 
     def hear(self, text: str, listed: Sequence[str] | None = None) -> None:
         """A message from the user. `listed` is the model's list of its requests, if the schema asks for one."""
+        known = len(self.state.goals)
+        self._draw_goals(text, listed)
+        if self._schema.runbooks:
+            for goal in [*self.state.goals[known:], *([None] if self._turns == 1 else [])]:
+                key, facts = goal.id if goal else None, self.facts(goal=goal)
+                if progress := Progress.begun(self._schema.runbooks, "goal" if goal else "task", key, facts):
+                    self._progress[key] = progress
+            for goal in [*self._unsettled(), None]:
+                self._advance(goal)
+
+    def _draw_goals(self, text: str, listed: Sequence[str] | None) -> None:
         later = self._turns > 0
         self._user, self._turns = plain(text), self._turns + 1
         waiting = [goal for goal in self.state.goals if goal.status == "waiting"]
@@ -61,11 +71,21 @@ class Kernel:
             self._set(language.about(self.state.open, text) or self.state.open[:1], "waiting", text)
         self._set([goal for goal in self.state.open if goal.kind == "question"], "waiting", text)
 
-    def review(self, call: Call) -> list[tuple[Check, Ruling]]:
-        """The pre-write checks' rulings. A broken check lets the write run."""
+    def review(self, call: Call) -> list[tuple[str, Ruling]]:
+        """The rulings on a drafted write, each with what to tell the agent. A broken check lets it run."""
         checks = self._checkers.on("pre_write", call.name)
         facts = self.facts(call) if checks else {}
-        return [(check, _rule(check, facts, None, when_broken=True)) for check in checks]
+        ahead = [p for p in self.under_way(self._bound(call)) if p.is_early(call.name)] if self._progress else []
+        return [
+            *((check.message, rule(check.name, check.require, facts, broken=True)) for check in checks),
+            *((p.phase.do, Ruling(check=p.name, goal=p.goal, passed=False)) for p in ahead if p.phase),
+        ]
+
+    def under_way(self, goal: Goal | None) -> list[Progress]:
+        """The task's unfinished runbook, and this goal's. A task that the user has called off has none."""
+        wanted = not self.state.goals or any(g.status in ("pending", "done") for g in self.state.goals)
+        keys = [*([None] if wanted else []), *([goal.id] if goal and goal.status in _UNSETTLED else [])]
+        return [self._progress[key] for key in keys if key in self._progress]
 
     def observe(self, call: Call, content: str, ok: bool) -> Observation:
         goal = self._bound(call)
@@ -73,15 +93,20 @@ class Kernel:
         rulings: list[Ruling] = []
         if ok and (values := filled(self._schema.fields, call.name, content)):
             self.state = self.state.but(fields=self.state.fields | values)
+        made = {"tool": plain(call.name), "args": plain(call.arguments)}
+        if ok and goal and goal.status in _UNSETTLED and goal.id in self._progress:
+            rulings = self._advance(goal, call, content, made)
+            proposed = proposed if goal.id in self._progress else "done"
         if goal and proposed == "done" and (checks := self._checkers.on("completion", call.name)):
             facts = self.facts(call, content)
-            rulings = [_rule(check, facts, goal.id, when_broken=False) for check in checks]
+            rulings += [rule(check.name, check.require, facts, goal.id) for check in checks]
         if goal and proposed and all(ruling.passed for ruling in rulings):
             self._set([goal], proposed, f"{call}: {content[:200]}")
         if not ok:
             self._errors[goal.id if goal else None] = plain(content[:500])
         else:
-            self._recent.append({"tool": plain(call.name), "args": plain(call.arguments)})
+            self._advance(None, call, content, made)
+            self._recent.append(made)
             self._succeeded.add(signature(call))
         return Observation(
             call=call,
@@ -96,9 +121,9 @@ class Kernel:
         """The goal of a call, or with no call the next open one."""
         return self._bound(call) if call else next(iter(self.state.open), None)
 
-    def facts(self, call: Call | None = None, result: str = "") -> dict[str, Any]:
+    def facts(self, call: Call | None = None, result: str = "", goal: Goal | None = None) -> dict[str, Any]:
         """What a condition can read."""
-        goal, data = self.focus(call), parsed(result) if result else None
+        goal, data = goal or self.focus(call), parsed(result) if result else None
         return {
             "tool": plain(call.name) if call else "",
             "args": plain(call.arguments) if call else {},
@@ -114,6 +139,23 @@ class Kernel:
             "calls": list(self._recent),
             "repeated": call is not None and signature(call) in self._succeeded,
         }
+
+    def _advance(
+        self, goal: Goal | None, call: Call | None = None, result: str = "", made: dict[str, Any] | None = None
+    ) -> list[Ruling]:
+        """Moves a goal, or with None the task, through the phases whose checks now pass."""
+        if (progress := self._progress.get(goal.id if goal else None)) is None:
+            return []
+        progress.calls.extend([made] if made else [])
+        rulings = progress.advance(self.facts(call, result, goal))
+        if progress.phase is None:
+            del self._progress[progress.goal]
+        if goal is None:
+            self.state = self.state.but(phase=progress.name)
+        else:
+            goals = (g.but(phase=progress.name) if g.id == goal.id else g for g in self.state.goals)
+            self.state = self.state.but(goals=tuple(goals))
+        return rulings
 
     def _propose(self, goal: Goal, call: Call, ok: bool) -> GoalStatus | None:
         if goal.status in ("done", "withdrawn"):
@@ -170,10 +212,3 @@ class Kernel:
 def signature(call: Call) -> str:
     """Equal for calls that do the same."""
     return call.name + json.dumps(call.arguments, sort_keys=True, default=str)
-
-
-def _rule(check: Check, facts: dict[str, Any], goal: int | None, when_broken: bool) -> Ruling:
-    try:
-        return Ruling(check=check.name, goal=goal, passed=holds(check.require, facts))
-    except ConditionFailed as error:
-        return Ruling(check=check.name, goal=goal, passed=when_broken, reason=f"{CHECK_ERROR}: {error}")

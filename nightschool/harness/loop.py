@@ -8,11 +8,12 @@ from typing import Any
 from nightschool.components.memory import Memory
 from nightschool.contract import Tool
 from nightschool.harness import board
+from nightschool.harness.cues import Cues, Due
 from nightschool.harness.goals import claims_completion, has_question
 from nightschool.harness.kernel import Kernel, signature
 from nightschool.harness.retrieve import Parcel
 from nightschool.traces.conventions import Conventions
-from nightschool.traces.trace import Action, Call, Event, Ruling, State, Step, Usage
+from nightschool.traces.trace import Action, Call, Event, Reminder, Ruling, State, Step, Usage
 
 MAX_HOLDS = 2
 """In a row. The next draft runs whatever the checks say, so memory can never lock an agent out."""
@@ -25,6 +26,7 @@ RESERVED_TOKENS = 100
 """The room under the cap that skills leave for a note and the next goal."""
 
 HOLD_LIMIT, STOP_CHECK, STOP_LIMIT, UNREAD_SKILL = "hold limit", "stop check", "stop limit", "unread skill"
+REMINDED = "reminder"
 
 
 @dataclass
@@ -37,6 +39,10 @@ class _Request:
     objections: list[str] = field(default_factory=list)
     stumbled: bool = False
     prepared: bool = False
+    reminded: bool = False
+    """Whether it already carries the reminder that held a draft."""
+    due: Due | None = None
+    reminder: Reminder | None = None
 
 
 class Loop:
@@ -51,6 +57,8 @@ class Loop:
         self._memory, self._conversation, self._conventions = memory, conversation, conventions
         self._max_tokens = max_tokens
         self._kernel = Kernel(memory, tools)
+        self._cues = Cues(memory.retrieval.reminders) if memory.retrieval.reminders.on else None
+        self._reminded_of: set[str] = set()
         self._steps: list[dict[str, Any]] = []
         self._unanswered: list[Call] = []
         self._read: set[str] = set()
@@ -68,26 +76,47 @@ class Loop:
         self._held.clear()
         self._holds = self._refused_stops = 0
 
+    def due(self) -> Due | None:
+        """The reminder that the next request awaits from a side model."""
+        self._prepare()
+        return None if self._next.reminder else self._next.due
+
+    def due_for(self, calls: Sequence[Call]) -> Due | None:
+        """The reminder that a draft is due. A write that one has held is not held for another."""
+        if self._cues is None:
+            return None
+        writes = [call for call in calls if call.writes and signature(call) not in self._reminded_of]
+        found = [self._cues.on_draft(call, self._kernel.focus(call), self.state) for call in writes]
+        return max(filter(None, found), key=lambda due: bool(due.text), default=None)
+
+    def remind(self, reminder: Reminder) -> None:
+        """A side model's answer to `due`."""
+        self._next.reminder = reminder
+
     def context(self) -> str:
         """What memory adds to the next request."""
-        if not self._next.prepared:
-            self._next.prepared = True
-            if not self._steps:
-                self._retrieve("task_start")
-            self._retrieve("turn")
-        shown = board.show(self._memory.working_memory, self.state, self._conversation, self._next.stumbled)
-        advice = [*self._next.objections, *self._next.parcel.texts.values()]
-        return board.compose(self._next.note, shown, advice, self._max_tokens)
+        self._prepare()
+        request = self._next
+        shown = board.show(self._memory.working_memory, self.state, self._conversation, request.stumbled)
+        in_hand = None if request.stumbled or request.objections else self._kernel.focus(None)
+        phases = [progress.phase.do for progress in self._kernel.under_way(in_hand) if progress.phase]
+        reminder = [request.reminder.text] if request.reminder else []
+        advice = dict.fromkeys([*phases, *reminder, *request.objections, *request.parcel.texts.values()])
+        return board.compose(request.note, shown, list(filter(None, advice)), self._max_tokens)
 
-    def review(self, text: str, calls: Sequence[Call], usage: Usage, seconds: float) -> bool:
-        """Whether the draft stands. One held call holds its whole batch."""
+    def review(
+        self, text: str, calls: Sequence[Call], usage: Usage, seconds: float, reminder: Reminder | None = None
+    ) -> bool:
+        """Whether the draft stands. One held call holds its whole batch. `reminder` answers `due_for`."""
+        reminder = reminder or self._from_state(self.due_for(calls))
         step = {"context": self.context(), "user": tuple(self._next.heard), "before": self._kernel.state}
         step |= {"delivered": tuple(self._next.parcel.delivered), "passed_over": tuple(self._next.parcel.passed_over)}
         step |= {"text": text, "calls": tuple(calls), "usage": usage, "seconds": round(seconds, 3)}
+        step |= {"reminders": tuple(filter(None, [self._next.reminder, reminder]))}
         self._read.update(self._next.parcel.texts)
         self._steps.append(step | {"rulings": (), "observations": ()})
         self._next = self._new_request()
-        action = self._rule_on_calls(calls) if calls else self._rule_on_text(text)
+        action = self._rule_on_calls(calls, reminder.text if reminder else "") if calls else self._rule_on_text(text)
         stands = action not in ("held", "stop_refused")
         self._unanswered = list(calls) if stands else []
         self._steps[-1] |= {"action": action, "after": self._kernel.state}
@@ -101,11 +130,13 @@ class Loop:
             self.record(call, content, ok)
 
     def record(self, call: Call, content: str, ok: bool) -> None:
-        open_before = len(self._kernel.state.open)
+        before = self.state
         observation = self._kernel.observe(call, content, ok)
         self._steps[-1]["observations"] += (observation,)
         self._steps[-1]["after"] = self._kernel.state
-        if len(self._kernel.state.open) < open_before:
+        if self._cues:
+            self._cues.observe(observation, self.state)
+        if len(self.state.open) < len(before.open) or self.state.phase != before.phase:
             self._refused_stops = 0
         if not ok:
             self._next.stumbled = any(goal.id == observation.goal for goal in self.state.open[:1])
@@ -116,17 +147,19 @@ class Loop:
         closing = [self._kernel.focus(call) for call in writes]
         actions = [goal for goal in self._kernel.state.open if goal.kind == "action" and goal not in closing]
         unfinished = bool(actions) and not self._memory.working_memory.stop_with_open_goals
+        ahead = self._kernel.under_way(next((goal for goal in actions if goal.phase), None))
         if self._refused_stops >= MAX_REFUSED_STOPS:
-            if unfinished:
+            if unfinished or ahead:
                 self._note_rulings([Ruling(check=STOP_LIMIT, passed=True, reason="the stop went through")])
             return True
         self._retrieve("stop_attempt")
-        if not unfinished and not any(d.event == "stop_attempt" for d in self._next.parcel.delivered):
+        if not (unfinished or ahead) and not any(d.event == "stop_attempt" for d in self._next.parcel.delivered):
             return True
         self._refused_stops += 1
         goal = actions[0] if unfinished else None
         self._note_rulings([Ruling(check=STOP_CHECK, passed=False, goal=goal and goal.id)])
         self._next.note = board.not_finished(goal, self._memory.working_memory, self._conversation)
+        self._next.objections = [progress.phase.do for progress in ahead if progress.phase]
         return False
 
     def steps(self) -> tuple[Step, ...]:
@@ -135,6 +168,22 @@ class Loop:
             [Step(user=tuple(self._next.heard), action="stopped", after=self._kernel.state)] if self._next.heard else []
         )
         return (*(Step(**step) for step in self._steps), *parting)
+
+    def _prepare(self) -> None:
+        if self._next.prepared:
+            return
+        self._next.prepared = True
+        if not self._steps:
+            self._retrieve("task_start")
+        self._retrieve("turn")
+        if self._cues and not self._next.reminded:
+            self._next.due = self._cues.before_request(self.state)
+            self._next.reminder = self._from_state(self._next.due)
+
+    def _from_state(self, due: Due | None) -> Reminder | None:
+        if due is None or self._memory.retrieval.reminders.by != "state":
+            return None
+        return Reminder(occasion=due.occasion, text=due.text)
 
     def _rule_on_text(self, text: str) -> Action:
         if self._conversation:
@@ -145,9 +194,9 @@ class Loop:
             return "said"
         return "stopped" if self.may_stop() else "stop_refused"
 
-    def _rule_on_calls(self, calls: Sequence[Call]) -> Action:
+    def _rule_on_calls(self, calls: Sequence[Call], reminder: str) -> Action:
         writes = [call for call in calls if call.writes]
-        if self._holds_back(calls, writes):
+        if self._holds_back(calls, writes, reminder):
             return "held"
         terminal = [self._conventions.is_terminal(call.name) for call in calls]
         if any(terminal) and not self.may_stop(writes):
@@ -157,8 +206,11 @@ class Loop:
         self._holds = 0
         return "stopped" if all(terminal) else "called"
 
-    def _holds_back(self, calls: Sequence[Call], writes: Sequence[Call]) -> bool:
+    def _holds_back(self, calls: Sequence[Call], writes: Sequence[Call], reminder: str) -> bool:
         objections = [note for call in writes for note in self._objections(call)]
+        if reminder:
+            objections.insert(0, reminder)
+            self._note_rulings([Ruling(check=REMINDED, passed=False)])
         if self._next.parcel.delivered:
             unread = ", ".join(self._next.parcel.texts)
             self._note_rulings([Ruling(check=UNREAD_SKILL, passed=False, reason=unread)])
@@ -170,6 +222,8 @@ class Loop:
             return False
         self._holds += 1
         self._held.update(drafts)
+        self._next.reminded = bool(reminder)
+        self._reminded_of |= drafts if reminder else set()
         self._next.note, self._next.objections = board.not_executed(calls), list(dict.fromkeys(objections))
         return True
 
@@ -177,7 +231,7 @@ class Loop:
         self._retrieve("drafted_write", call)
         reviewed = self._kernel.review(call)
         self._note_rulings([ruling for _, ruling in reviewed])
-        return [board.filled_in(check.message, call) for check, ruling in reviewed if not ruling.passed]
+        return [board.filled_in(message, call) for message, ruling in reviewed if not ruling.passed]
 
     def _retrieve(self, event: Event, call: Call | None = None, error: str = "") -> None:
         read = self._read if event in ("drafted_write", "stop_attempt") else ()

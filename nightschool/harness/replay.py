@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 
 from nightschool.components.memory import Memory
+from nightschool.harness.cues import Due
 from nightschool.harness.loop import Loop
 from nightschool.traces.conventions import Conventions
-from nightschool.traces.trace import Step, Trace
+from nightschool.traces.trace import Reminder, Step, Trace
+
+_UNKNOWN = "(whatever the side model would have said)"
 
 
 class Replayer:
@@ -16,6 +19,9 @@ class Replayer:
         """Whether the candidate changes a request, or whether a draft stands."""
         if (parent.working_memory.goals == "model") != (candidate.working_memory.goals == "model"):
             return bool(trace.steps)  # It adds or removes a model call, which replay cannot make.
+        spoke = any(said.bank and said.text for step in trace.steps for said in step.reminders)
+        if spoke and parent.retrieval.reminders != candidate.retrieval.reminders:
+            return True
         return any(a != b for a, b in zip(self._walk(parent, trace), self._walk(candidate, trace), strict=True))
 
     def holds_more(self, parent: Memory, candidate: Memory, trace: Trace) -> bool:
@@ -60,11 +66,24 @@ def _hear(loop: Loop, step: Step, memory: Memory) -> None:
 def _take(loop: Loop, step: Step, memory: Memory) -> tuple[str, bool]:
     """The text added to the request, and whether the draft stood. Then what really happened is applied."""
     _hear(loop, step, memory)
+    if reminder := _recorded(loop.due(), step, memory):
+        loop.remind(reminder)
     context = loop.context()
-    stood = loop.review(step.text, step.calls, step.usage, 0)
+    stood = loop.review(step.text, step.calls, step.usage, 0, _recorded(loop.due_for(step.calls), step, memory))
     for observation in step.observations:
         loop.record(observation.call, observation.content, observation.ok)
     return context, stood
+
+
+def _recorded(due: Due | None, step: Step, memory: Memory) -> Reminder | None:
+    """What the side model said when the episode ran. One that was not asked then may have spoken."""
+    policy = memory.retrieval.reminders
+    if due is None or policy.by != "model":
+        return None
+    asked = (said for said in step.reminders if said.bank and said.occasion == due.occasion)
+    return next(
+        (said for said in asked if said.text or not policy.always), Reminder(occasion=due.occasion, text=_UNKNOWN)
+    )
 
 
 def _listed(loop: Loop, step: Step) -> list[str] | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from nightschool.components.conditions import ConditionFailed, holds
 from nightschool.components.entry import tokens
 from nightschool.components.memory import Memory
-from nightschool.components.retrieval import Rule
+from nightschool.components.retrieval import MIN_STRENGTH, Rule
 from nightschool.components.skills import Skill
 from nightschool.harness.board import filled_in
 from nightschool.harness.kernel import Kernel
@@ -16,6 +16,7 @@ MAX_PASSED_OVER = 5
 NO_RULE = "no rule delivers it on this event"
 ALREADY_READ = "already delivered before a write"
 OVER_BUDGET = "over the token budget"
+WEAK_LINK = "its link to this situation is too weak"
 
 
 @dataclass
@@ -41,6 +42,8 @@ class Parcel:
             return
         relevant = _named_by(memory, event, call, error)
         reasons = {skill.name: NO_RULE for skill in relevant[:MAX_PASSED_OVER]}
+        links = memory.library.links_at(call.name, error if event == "tool_error" else None) if call else {}
+        reasons |= {name: WEAK_LINK for name, link in links.items() if link.strength < MIN_STRENGTH}
         for rule in memory.retrieval.rules:
             if rule.event != event:
                 continue

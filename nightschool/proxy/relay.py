@@ -6,6 +6,7 @@ import time
 import uuid
 from dataclasses import replace
 
+from nightschool.components.retrieval import Reminders
 from nightschool.components.versions import Version
 from nightschool.components.working_memory import WorkingMemory
 from nightschool.contract import Score, Tool
@@ -90,7 +91,7 @@ class Relay:
             if answer.message is None:
                 return answer
             self._steps += 1
-            if self._episode.review(answer.message, answer.usage) or client.pour:
+            if await self._episode.areview(answer.message, answer.usage) or client.pour:
                 return answer
         await self._episode.aprepare(body["messages"])  # The last results belong in the trace.
         return self._last_word(body)
@@ -98,7 +99,8 @@ class Relay:
     def _may_hold(self) -> bool:
         memory = self.version.memory
         checks = any(check.kind == "pre_write" for check in memory.checkers.checks)
-        return bool(memory.skills or checks or not memory.working_memory.stop_with_open_goals)
+        schema, reminds = memory.working_memory, "drafted_write" in memory.retrieval.reminders.cues
+        return bool(memory.skills or checks or reminds or schema.runbooks or not schema.stop_with_open_goals)
 
     def _is_aside(self, body: Body) -> bool:
         """A call that the agent makes beside its loop, as for a summary, is no step and no attempt to stop."""
@@ -120,8 +122,9 @@ class Relay:
 
     def _open(self, tools: tuple[Tool, ...]) -> Episode:
         config, header, version = self._config, self._header.but(tools=tools), self.version
-        if not tools:  # No goal could ever close, so a board or a stop check would only nag.
-            version = replace(version, memory=replace(version.memory, working_memory=WorkingMemory()))
+        if not tools:  # No goal could ever close, so a board, a reminder or a stop check would only nag.
+            quiet = version.memory.retrieval.but(reminders=Reminders())
+            version = replace(version, memory=replace(version.memory, working_memory=WorkingMemory(), retrieval=quiet))
         return Episode(version, header, config.tools, config.memory.max_tokens, self._upstream.ask)
 
     def _last_word(self, body: Body) -> Answer:

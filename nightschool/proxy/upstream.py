@@ -13,7 +13,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 
 from nightschool.config import AgentConfig
-from nightschool.harness.listing import Ask, ask_configured_model
+from nightschool.harness.side import Ask, ask_configured_model
 from nightschool.llm import provider
 from nightschool.llm.failures import CallFailed, ModelDown
 from nightschool.llm.model import Model, connect

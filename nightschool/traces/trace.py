@@ -9,12 +9,13 @@ from pydantic import Field
 
 from nightschool.contract import Split, Tool
 from nightschool.errors import BadInput
-from nightschool.frozen import Frozen
+from nightschool.frozen import Frozen, optional
 
 TRACE_FORMAT = 1
 
 Event = Literal["task_start", "turn", "drafted_write", "tool_error", "stop_attempt"]
 Cue = Literal["tool_error", "repeated_call", "drafted_write", "neglected_goal"]
+Occasion = Cue | Literal["interval"]
 GoalStatus = Literal["pending", "done", "blocked", "waiting", "withdrawn", "declined"]
 Action = Literal["called", "held", "said", "stopped", "stop_refused"]
 Ending = Literal[
@@ -47,6 +48,8 @@ class Goal(Frozen):
     kind: Literal["action", "question"] = "action"
     status: GoalStatus = "pending"
     evidence: str = ""
+    phase: str = optional("")
+    """As `runbook/phase`, while it is in one."""
 
 
 class State(Frozen):
@@ -54,6 +57,8 @@ class State(Frozen):
 
     goals: tuple[Goal, ...] = ()
     fields: dict[str, Any] = Field(default_factory=dict)
+    phase: str = optional("")
+    """The task's own, as `runbook/phase`."""
 
     @property
     def open(self) -> tuple[Goal, ...]:
@@ -88,6 +93,23 @@ class Delivery(Frozen):
     """The rule that delivered the skill, or why it was passed over."""
 
 
+class Bank(Frozen):
+    """A side model's notes on one episode. The agent never sees them."""
+
+    status: str = ""
+    facts: tuple[str, ...] = ()
+    attempts: tuple[str, ...] = ()
+    """What was tried, each with its outcome."""
+
+
+class Reminder(Frozen):
+    occasion: Occasion
+    text: str = ""
+    """Empty if it stayed silent."""
+    bank: Bank | None = None
+    """Only where a side model was asked."""
+
+
 class Usage(Frozen):
     calls: int = 0
     input_tokens: int = 0
@@ -118,6 +140,8 @@ class Step(Frozen):
     """The text that memory added to this request."""
     delivered: tuple[Delivery, ...] = ()
     passed_over: tuple[Delivery, ...] = ()
+    reminders: tuple[Reminder, ...] = optional(())
+    """One for this request, and one for the write that was drafted in reply, where they were due."""
     text: str = ""
     calls: tuple[Call, ...] = ()
     """The drafted calls. Those that ran and were answered also have an observation."""

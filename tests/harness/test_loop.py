@@ -5,8 +5,8 @@ from nightschool.components.checkers import Check
 from nightschool.components.entry import tokens
 from nightschool.components.retrieval import Rule
 from nightschool.harness import loop, retrieve
-from nightschool.harness.kernel import CHECK_ERROR
 from nightschool.harness.replay import Replayer
+from nightschool.harness.runbooks import CHECK_ERROR
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.trace import Step
 from tests.harness.driver import NEVER, Driver, batch, memory, skill

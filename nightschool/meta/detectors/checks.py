@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from nightschool.components.checkers import Check
-from nightschool.harness.kernel import CHECK_ERROR, signature
+from nightschool.harness.kernel import signature
 from nightschool.harness.loop import HOLD_LIMIT
+from nightschool.harness.runbooks import CHECK_ERROR
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import asked_for, error_shape, hollow, moves, wrong_tool
 from nightschool.meta.signs import Kind, Sign
