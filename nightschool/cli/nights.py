@@ -15,7 +15,12 @@ if TYPE_CHECKING:
 def add(commands: Commands) -> None:
     commands.new("evolve", evolve)
     signed(commands.new("propose", propose)).add_argument("folder", metavar="DIR", type=Path)
-    commands.new("evaluate", evaluate).add_argument("--trials", type=count, default=1, help="of each task")
+    sealed = commands.new("evaluate", evaluate)
+    sealed.add_argument("--trials", metavar="N", type=count, default=1, help="of each task")
+    sealed.add_argument("--arms", metavar="NAMES", default="", help="`all`, or names with commas between them")
+    sealed.add_argument("--attempts", metavar="N", type=count, default=1, help="2 or more adds `retry` and `adapt`")
+    sealed.add_argument("--model", metavar="NAME", help="try the same memory on another model")
+    sealed.add_argument("--api-base", metavar="URL", help="that model's endpoint")
 
 
 def evolve(arguments: Namespace, terminal: Terminal) -> None:
@@ -44,11 +49,13 @@ def propose(arguments: Namespace, terminal: Terminal) -> None:
 
 
 def evaluate(arguments: Namespace, terminal: Terminal) -> None:
-    """Run the sealed test with no memory and with the active one."""
+    """Run the sealed test with no memory, with the active one, and with any other arms."""
     import asyncio
 
-    from nightschool.cli.views import arms_lines
+    from nightschool.cli.views import arms_json, arms_lines
     from nightschool.flows import evaluation
 
-    run = asyncio.run(evaluation.evaluate(workspace_of(arguments), arguments.trials, terminal))
-    terminal.result({"run": run.id, **run.model_dump(include={"episodes", "arms", "notes"})}, arms_lines(run))
+    workspace, arms = workspace_of(arguments), arguments.arms.replace(",", " ").split()
+    agent = evaluation.other_agent(workspace.config.require_agent(), arguments.model, arguments.api_base)
+    run = asyncio.run(evaluation.evaluate(workspace, arguments.trials, terminal, arms, arguments.attempts, agent))
+    terminal.result(arms_json(run), arms_lines(run))

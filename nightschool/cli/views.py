@@ -5,6 +5,7 @@ from typing import Any
 from nightschool.cli.terminal import table
 from nightschool.records.history import Proposal, Run
 from nightschool.report.review import Review, points
+from nightschool.report.sealed import tables
 from nightschool.traces.trace import Usage
 from nightschool.workspace import Workspace
 
@@ -53,20 +54,13 @@ def night_lines(workspace: Workspace, run: Run, proposals: list[Proposal]) -> li
 
 
 def arms_lines(run: Run) -> list[str]:
-    rows = [
-        (
-            name,
-            a.version,
-            f"{a.mean:.1%}",
-            points(a.gain),
-            " to ".join(map(points, a.interval)),
-            f"{a.tokens:.0f}",
-            len(a.worse),
-        )
-        for name, a in run.arms.items()
-    ]
-    header = ("memory", "version", "score", "gain", "95% interval", "tokens", "tasks made worse")
-    return [f"Sealed test, {run.arms['none'].tasks} tasks:", *table([header, *rows], "  ")]
+    blocks = (["", f"{t.title}:", *table([t.header, *t.rows] if t.header else t.rows, "  ")] for t in tables(run))
+    return [line for block in blocks for line in block][1:]
+
+
+def arms_json(run: Run) -> dict[str, Any]:
+    about = run.evaluation.model_dump() if run.evaluation else {}
+    return {"run": run.id, **run.model_dump(include={"episodes", "arms", "notes"}), **about}
 
 
 def cost(usage: Usage) -> str:

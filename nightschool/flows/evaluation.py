@@ -1,68 +1,130 @@
-"""The sealed test: the active memory beside the bare agent. Nothing else reads that split."""
+"""The sealed test: the active memory beside its baselines. Nothing else reads that split."""
 
-from statistics import fmean
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from nightschool.components.memory import Memory
-from nightschool.components.versions import Version
+from pydantic import ValidationError
+
+from nightschool.config import AgentConfig
 from nightschool.errors import BadInput, RunFailed
+from nightschool.flows.adaptation import adapted
+from nightschool.flows.arms import Setup, arm_names, set_up
+from nightschool.flows.figures import Results, figures
 from nightschool.flows.history import current_user
 from nightschool.flows.observer import Observer
 from nightschool.flows.rollouts import Job
-from nightschool.flows.session import open_session
-from nightschool.gate.stats import paired_interval
-from nightschool.records.history import Arm, AuditEntry, Run
+from nightschool.flows.session import Session, open_session
+from nightschool.flows.stages import stages
+from nightschool.frozen import explain
+from nightschool.llm.local.weights import is_local
+from nightschool.records.evaluation import Evaluation
+from nightschool.records.history import AuditEntry, Run
+from nightschool.records.verdict import Trial
 from nightschool.store.database import transaction
-from nightschool.traces.trace import Trace
 from nightschool.workspace import Workspace
 
+Jobs = dict[str, dict[Trial, Job]]
+"""By arm."""
 
-async def evaluate(workspace: Workspace, trials: int, observer: Observer) -> Run:
+
+async def evaluate(
+    workspace: Workspace,
+    trials: int,
+    observer: Observer,
+    arms: Sequence[str] = (),
+    attempts: int = 1,
+    agent: AgentConfig | None = None,
+) -> Run:
+    """`agent` stands in for the workspace's own, in this run only."""
+    names, agent = arm_names(arms), agent or workspace.config.require_agent()
+    transfer = agent != workspace.config.agent
+    workspace = replace(workspace, config=workspace.config.but(agent=agent))
     async with open_session(workspace, "evaluate", observer) as session:
         if not (tasks := session.setting.tasks("test")):
             raise BadInput('No task is in the test split. Add tasks, or give some split = "test".')
-        arms = {"none": workspace.versions.save(Version.of(Memory())), "active": session.parent}
+        setups = set_up(names, session)
         with transaction(workspace) as store:
-            why = f"read {len(tasks)} sealed tasks in {session.run.id}"
+            why = f"read {len(tasks)} sealed tasks in {session.run.id}, on {agent.model}: {', '.join(names)}"
+            why += f", retry, adapt ({attempts} attempts)" if attempts > 1 else ""
             store.ledger.append(AuditEntry(who=current_user(), action="evaluate", subject=session.parent.id, why=why))
-        rounds = range(1, trials + 1)
-        jobs = {name: [Job(t, arm, session.run.id, r) for r in rounds for t in tasks] for name, arm in arms.items()}
-        interleaved = {job.id: job for together in zip(*jobs.values(), strict=True) for job in together}
-        scores = await session.rollouts.scores(list(interleaved.values()), "Sealed test")
-        if session.rollouts.exhausted:
-            raise RunFailed(
-                f"The sealed test is incomplete: {session.rollouts.exhausted}. Raise it, and run again to resume."
-            )
-        # A trial that any arm lost is left out of all, so that every figure is over the same episodes.
-        whole = [all(scores[job.id] is not None for job in together) for together in zip(*jobs.values(), strict=True)]
-        if not any(whole):
-            raise RunFailed("No sealed task could be run in every arm. Run `nightschool doctor`.")
-        if not all(whole):
-            session.note(f"{whole.count(False)} trials were lost to infrastructure, and are left out of every arm.")
-        with transaction(workspace) as store:
-            traces = {
-                name: store.episodes.traces([job.id for job, kept in zip(own, whole, strict=True) if kept])
-                for name, own in jobs.items()
-            }
-        session.save(arms={name: _figures(arms[name], traces[name], traces["none"]) for name in arms})
+            proposals = store.ledger.proposals()
+        planned = {Trial(task.id, round): task for round in range(1, trials + 1) for task in tasks}
+        jobs = {
+            name: {t: Job(task, arm.version, session.run.id, t.round, arm.preface) for t, task in planned.items()}
+            for name, arm in setups.items()
+        }
+        results: dict[str, Results] = {name: {} for name in names}
+        await _run(session, jobs, results, "Sealed test")
+        if attempts > 1:
+            setups |= dict.fromkeys(("retry", "adapt"), Setup(setups["active"].version))
+            results |= await _try_again(session, jobs["active"], results["active"], attempts)
+        results = _complete(session, list(planned), results)
+        scored = stages(session.parent.memory, proposals, results["active"], results["none"])
+        about = Evaluation(model=agent.model, transfer=transfer, trials=trials, attempts=attempts, stages=scored)
+        session.save(arms=figures(setups, results), evaluation=about)
     return session.run
 
 
-def _figures(version: Version, traces: list[Trace], baseline: list[Trace]) -> Arm:
-    own, bare = _by_task(traces), _by_task(baseline)
-    differences = [own[task] - bare[task] for task in own]
-    return Arm(
-        version=version.id,
-        tasks=len(own),
-        mean=round(fmean(own.values()), 4),
-        gain=round(fmean(differences), 4),
-        interval=paired_interval(differences),
-        tokens=round(fmean(trace.usage.tokens for trace in traces), 1),
-        worse=tuple(task for task in own if own[task] < bare[task]),
-    )
+def other_agent(own: AgentConfig, model: str | None, api_base: str | None) -> AgentConfig:
+    """`[agent]` on another model or endpoint, less the settings that belong to its own."""
+    model, settings, dropped = own.model if model is None else model, own.model_dump(exclude_unset=True), set[str]()
+    if model != own.model:
+        dropped |= {"input_usd_per_million", "output_usd_per_million"}
+    if model.rpartition("/")[0].partition("/")[0] != own.model.rpartition("/")[0].partition("/")[0]:
+        dropped |= {"api_base", "api_key_env", "tool_calls", "concurrency"}
+    if api_base not in (None, own.api_base):
+        dropped |= {"api_key_env"}
+    changes = {"model": model} | ({} if api_base is None else {"api_base": api_base})
+    try:
+        return AgentConfig.model_validate({k: v for k, v in settings.items() if k not in dropped} | changes)
+    except ValidationError as error:
+        raise BadInput(f"{explain(error)}. Correct --model or --api-base.") from None
 
 
-def _by_task(traces: list[Trace]) -> dict[str, float]:
-    scores: dict[str, list[float]] = {}
-    for trace in traces:
-        scores.setdefault(trace.task, []).append(trace.score or 0)
-    return {task: fmean(values) for task, values in scores.items()}
+async def _try_again(session: Session, first: Mapping[Trial, Job], active: Results, most: int) -> dict[str, Results]:
+    """Both arms start from `active`'s attempt and share their later seeds, so only the patches tell them apart."""
+    results = {name: {trial: list(own) for trial, own in active.items()} for name in ("retry", "adapt")}
+    private = {trial: job.version for trial, job in first.items()}
+    for attempt in range(2, most + 1):
+        jobs: Jobs = {
+            name: {t: replace(first[t], series=f"{session.run.id}/{attempt}") for t in own if own[t][-1].failed}
+            for name, own in results.items()
+        }
+        for trial, job in jobs["adapt"].items():
+            private[trial] = await adapted(private[trial], results["adapt"][trial], session)
+            jobs["adapt"][trial] = replace(job, version=private[trial])
+        await _run(session, jobs, results, f"Attempt {attempt}")
+    patched = sum(private[trial] is not job.version for trial, job in first.items())
+    failed = sum(own[0].failed for own in active.values())
+    session.note(f"`adapt` patched its private memory in {patched} of the {failed} trials that failed at first.")
+    return results
+
+
+async def _run(session: Session, jobs: Jobs, results: Mapping[str, Results], label: str) -> None:
+    """Adds each job's trace to its arm's results. A trial whose episode was lost leaves them."""
+    queue = [job for own in jobs.values() for job in own.values()]
+    agent = session.workspace.config.require_agent()
+    # Interleaved, a provider's drift hits the arms alike. A local model has no drift, and a prompt cache to keep warm.
+    if not is_local(agent.model, agent.api_base):
+        queue.sort(key=lambda job: (job.round, job.task.id))
+    scores = await session.scores(list({job.id: job for job in queue}.values()), label)
+    if limit := session.rollouts.exhausted:
+        raise RunFailed(f"The sealed test is incomplete: {limit}. Raise it, and run again to resume.")
+    with transaction(session.workspace) as store:
+        traces = {t.id: t for t in store.episodes.traces([id for id, score in scores.items() if score is not None])}
+    for name, own in jobs.items():
+        for trial, job in own.items():
+            if job.id in traces:
+                results[name].setdefault(trial, []).append(traces[job.id])
+            else:
+                results[name].pop(trial, None)
+
+
+def _complete(session: Session, planned: Sequence[Trial], results: Mapping[str, Results]) -> dict[str, Results]:
+    """A trial that any arm lost is left out of all, so that every figure is over the same trials."""
+    kept = [trial for trial in planned if all(trial in own for own in results.values())]
+    if not kept:
+        raise RunFailed("No sealed task could be run in every arm. Run `nightschool doctor`.")
+    if lost := len(planned) - len(kept):
+        session.note(f"{lost} trials were lost to infrastructure, and are left out of every arm.")
+    return {name: {trial: own[trial] for trial in kept} for name, own in results.items()}

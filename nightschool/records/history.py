@@ -8,6 +8,7 @@ from pydantic import Field
 from nightschool.components.patches import Patch
 from nightschool.frozen import Frozen
 from nightschool.records.diagnosis import Diagnosis
+from nightschool.records.evaluation import Arm, Evaluation
 from nightschool.records.verdict import Verdict
 from nightschool.traces.trace import Usage
 
@@ -19,21 +20,6 @@ Status = Literal["gating", "not admitted", "runner-up", "pending", "applied", "r
 
 def now() -> datetime:
     return datetime.now(UTC)
-
-
-class Arm(Frozen):
-    """One memory's figures on the sealed test."""
-
-    version: str
-    tasks: int
-    mean: float
-    gain: float
-    """Over no memory, task by task."""
-    interval: tuple[float, float]
-    tokens: float
-    """An episode's mean."""
-    worse: tuple[str, ...]
-    """The tasks that score lower than with no memory."""
 
 
 class Run(Frozen):
@@ -54,6 +40,7 @@ class Run(Frozen):
     """The proposals that it gates. None until they are chosen."""
     arms: dict[str, Arm] = Field(default_factory=dict)
     """The figures of an evaluation."""
+    evaluation: Evaluation | None = None
     notes: tuple[str, ...] = ()
     error: str = ""
 

@@ -78,7 +78,7 @@ def gather(workspace: Workspace, stored: Failures | None = None) -> Contents:
         older=sum(max(len(records) - HISTORY, 0) for records in (runs, proposals, audit)),
         nights=[run for run in runs if run.kind == "night"][-NIGHTS:],
         versions=_in_order([*(entry.version for entry in audit if entry.version), version]),
-        means=means,
+        means=[*(row for row in means if row[1] != "test"), *_sealed_means(runs)],
         evaluation=next((run for run in reversed(runs) if run.arms), None),
         failures=failures,
         cited=cited,
@@ -89,6 +89,16 @@ def gather(workspace: Workspace, stored: Failures | None = None) -> Contents:
 def diagnosed(run: Run) -> bool:
     """A night that only resumed a test, or that stopped before its diagnosis, has counted no failures."""
     return bool(run.diagnoses) or (run.evidence is not None and run.status == "done")
+
+
+def _sealed_means(runs: Sequence[Run]) -> list[tuple[str, str, int, float]]:
+    """Each version's newest. The stored episodes would mix in baselines, retries and other models."""
+    means = {}
+    for run in runs:
+        if (about := run.evaluation) and not about.transfer:
+            for version, arm in ((run.arms["none"].version, run.arms["none"]), (run.parent, run.arms["active"])):
+                means[version] = (version, "test", arm.tasks * about.trials, arm.mean)
+    return list(means.values())
 
 
 def _in_order(activations: Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from nightschool.printable import printable
 from nightschool.records.history import now
-from nightschool.report import charts, contents, failures
+from nightschool.report import charts, contents, failures, sealed
 from nightschool.report.contents import Contents, diagnosed
 from nightschool.report.failures import Failures
 from nightschool.report.review import points
@@ -31,6 +31,7 @@ def render(shown: Contents) -> str:
     pages.filters |= {"points": points, "dollars": charts.dollars, "culprit": failures.culprit}
     pages.filters |= {"count": "{:,.0f}".format, "percent": "{:.0%}".format, "day": "{:%Y-%m-%d %H:%M}".format}
     pages.globals |= {"report": shown, "frame": charts, "limits": contents, "memory": failures.MEMORY}
+    pages.globals |= {"sealed": sealed.tables}
     style = (_TEMPLATES / "report.css").read_text(encoding="utf-8")
     return pages.get_template("report.html").render(
         style=Markup(style),

@@ -34,7 +34,8 @@ def test_a_morning_of_decisions_is_in_the_status_and_the_log(here, rivals, cli):
     assert cli("approve", second.id).code == 2
     assert cli("reject", second.id, "--json").json["status"] == "rejected"
     assert cli("rollback", "--json").json["version"] == first.parent
-    assert f"rollback {first.version}" in cli("approve", first.id).out
+    again = cli("approve", first.id)
+    assert (again.code, f"`nightschool rollback {first.version}`" in again.err) == (2, True)
 
     entries = cli("log", "--json").json["entries"]
     assert [entry["action"] for entry in entries] == ["init", "approve", "reject", "rollback"]

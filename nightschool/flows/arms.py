@@ -1,0 +1,72 @@
+"""The arms of the sealed test: the active memory, its baselines, and that memory with a component removed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from nightschool.components.checkers import Checkers
+from nightschool.components.memory import Memory
+from nightschool.components.retrieval import Reminders, Retrieval
+from nightschool.components.versions import Version
+from nightschool.components.working_memory import WorkingMemory
+from nightschool.errors import BadInput
+from nightschool.flows.prefaces import past_episodes, whole_library
+from nightschool.flows.session import Session
+
+_NO_RETRIEVAL = Retrieval(rules=())
+_ALWAYS = Reminders(every=1, always=True)
+
+_MEMORIES: dict[str, Callable[[Memory], Memory]] = {
+    "none": lambda _: Memory(),
+    "active": lambda active: active,
+    "history": lambda _: Memory(),
+    "library": lambda active: replace(active, skills=()),
+    "always-remind": lambda active: replace(active, retrieval=active.retrieval.but(reminders=_ALWAYS)),
+    "no-skills": lambda active: replace(active, skills=()),
+    "no-working-memory": lambda active: replace(active, working_memory=WorkingMemory()),
+    "no-retrieval": lambda active: replace(active, retrieval=_NO_RETRIEVAL),
+    "no-checkers": lambda active: replace(active, checkers=Checkers()),
+}
+_PREFACES: dict[str, Callable[[Session], str]] = {"history": past_episodes, "library": whole_library}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What an arm gives the agent."""
+
+    version: Version
+    preface: str = ""
+    same_as: str | None = None
+
+
+def arm_names(wanted: Sequence[str]) -> list[str]:
+    """Always with `none` and `active`, which the others are measured against."""
+    if unknown := [name for name in wanted if name != "all" and name not in _MEMORIES]:
+        raise BadInput(
+            f"--arms: there is no arm {unknown[0]!r}. Use all, or any of {', '.join(_MEMORIES)}. "
+            "`retry` and `adapt` come with --attempts."
+        )
+    return [name for name in _MEMORIES if name in ("none", "active", *wanted) or "all" in wanted]
+
+
+def set_up(names: Sequence[str], session: Session) -> dict[str, Setup]:
+    """An arm that is identical to an earlier one gets that one's version, and so its episodes."""
+    active, arms = session.parent, dict[str, Setup]()
+    for name in names:
+        memory = _MEMORIES[name](active.memory)
+        preface = _PREFACES[name](session) if name in _PREFACES else ""
+        twins = (
+            replace(setup, same_as=other)
+            for other, setup in arms.items()
+            if setup.preface == preface and _effective(setup.version.memory) == _effective(memory)
+        )
+        version = active if name == "active" else Version.of(memory)
+        arms[name] = next(twins, Setup(version, preface))
+        session.workspace.versions.save(arms[name].version)
+    return arms
+
+
+def _effective(memory: Memory) -> Memory:
+    """Skills do nothing without retrieval, nor its rules without skills."""
+    if memory.skills and memory.retrieval != _NO_RETRIEVAL:
+        return memory
+    return replace(memory, skills=(), attachments={}, retrieval=Retrieval(reminders=memory.retrieval.reminders))
