@@ -69,8 +69,6 @@ def diagnose(arguments: Namespace, terminal: Terminal) -> None:
         f"{found.episodes} episodes: {found.failures} failed, {found.unscored} unscored, "
         f"{found.lost} lost to infrastructure.",
     ]
-    if found.read < found.episodes - found.lost:
-        lines.append(f"What follows is from {found.read} of them: the newest that are of no held-out task.")
     if found.unscored and not found.failures:
         lines.append("Failures are known by their scores. Add them with `nightschool ingest --scores FILE`.")
     if found.pass_k:
@@ -81,7 +79,13 @@ def diagnose(arguments: Namespace, terminal: Terminal) -> None:
             "Recurring tool errors",
             *table([(e.count, e.tool, e.error) for e in found.errors[:SHOWN]], "  "),
         ]
-    lines += ["", "Failure clusters, by lost score"] if found.clusters else []
+    if found.clusters:
+        lines += ["", "Failure clusters, by lost score"]
+    if found.read < found.episodes - found.lost:
+        lines.append(
+            f"Clusters come from a sample of {found.read} episodes: the newest that quote no held-out task, "
+            "scored ones first."
+        )
     for rank, cluster in enumerate(found.clusters[:SHOWN], 1):
         blame = cluster.component + (f": {cluster.cause}" if cluster.cause else "")
         example = cluster.citations[0]

@@ -1,5 +1,6 @@
 """Diagnosis of the stored traces, outside a night. It changes no memory."""
 
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ from nightschool.contract import Task
 from nightschool.envs.command import read_tasks
 from nightschool.envs.loading import load_environment
 from nightschool.errors import BadInput, RunFailed
-from nightschool.flows.evidence import SAMPLE, load_evidence, meta_model
+from nightschool.flows.evidence import SAMPLE, load_evidence, meta_model, sealed_tasks
 from nightschool.flows.observer import Observer
 from nightschool.flows.scoring import score_spooled
 from nightschool.flows.session import require_prices
@@ -16,12 +17,17 @@ from nightschool.gate.splits import assign
 from nightschool.llm.budget import Budget, OutOfBudget
 from nightschool.llm.model import connect
 from nightschool.meta.agent import MetaAgent
-from nightschool.meta.clusters import pass_hat, recurring_errors
+from nightschool.meta.clusters import pass_hat
+from nightschool.meta.reading import error_shape
 from nightschool.meta.screen import Screen
 from nightschool.records.diagnosis import Diagnosis
 from nightschool.store.database import transaction
+from nightschool.store.episodes import ToolErrors
 from nightschool.store.intake import drain
+from nightschool.traces.trace import Call, Observation
 from nightschool.workspace import Workspace
+
+LISTED_ERRORS = 50
 
 
 class ToolError(Frozen):
@@ -38,7 +44,7 @@ class Findings(Frozen):
     lost: int
     """Ended by infrastructure or the environment, and so neither passed nor failed."""
     read: int
-    """The episodes that the clusters and errors come from."""
+    """The episodes that the clusters come from. Every other figure is of all `episodes`."""
     pass_k: dict[int, float]
     clusters: tuple[Diagnosis, ...]
     errors: tuple[ToolError, ...]
@@ -47,11 +53,8 @@ class Findings(Frozen):
 
 async def diagnose(workspace: Workspace, use_meta: bool, observer: Observer) -> Findings:
     drain(workspace)
-    config, version, notes = (
-        workspace.config.meta if use_meta else None,
-        workspace.versions.active(),
-        score_spooled(workspace),
-    )
+    config = workspace.config.meta if use_meta else None
+    version, notes = workspace.versions.active(), score_spooled(workspace)
     with transaction(workspace) as store:
         if not (ids := store.episodes.teachable(version.id, SAMPLE)) and (
             older := store.episodes.newest_taught_version()
@@ -63,8 +66,13 @@ async def diagnose(workspace: Workspace, use_meta: bool, observer: Observer) -> 
             except BadInput:
                 version = replace(version, id=older)
                 notes.append("That version is not in this workspace, so they are read against the active memory.")
-        totals, trials = store.episodes.totals(version.id), store.episodes.trials(version.id)
-    evidence = load_evidence(workspace, version.memory, ids, _sealed_tasks(workspace, notes))
+    unsaved = _sealed_in_environment(workspace, notes)
+    evidence = load_evidence(workspace, version.memory, ids, unsaved)
+    withheld = sorted(set(ids) - {trace.id for trace in evidence.traces})
+    with transaction(workspace) as store:
+        sealed, prompts = sealed_tasks(workspace, store, unsaved)
+        totals, trials = store.episodes.totals(version.id, sealed), store.episodes.trials(version.id, sealed)
+        errors = store.episodes.tool_errors(version.id, sealed, prompts, withheld)
     with ExitStack() as stack:
         agent = MetaAgent(Screen(evidence, (), ()), notes=notes)
         if config and evidence.failing:
@@ -85,12 +93,22 @@ async def diagnose(workspace: Workspace, use_meta: bool, observer: Observer) -> 
         read=len(evidence.traces),
         pass_k={k: round(value, 4) for k, value in pass_hat(trials).items()},
         clusters=tuple(diagnosis for _, diagnosis in diagnosed),
-        errors=tuple(ToolError(tool=t, error=e, count=n) for t, e, n in recurring_errors(evidence)[:50]),
+        errors=_recurring(errors),
         notes=tuple(agent.notes),
     )
 
 
-def _sealed_tasks(workspace: Workspace, notes: list[str]) -> list[Task]:
+def _recurring(errors: list[ToolErrors]) -> tuple[ToolError, ...]:
+    """Messages that differ only in their ids are one error, by the same rule as in the clusters."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for tool, message, quoted, times in errors:
+        call = Call(name=tool, arguments={value: value for value in quoted})
+        counts[tool, error_shape(Observation(call=call, content=message))] += times
+    ranked = sorted(counts, key=lambda key: (-counts[key], key))[:LISTED_ERRORS]
+    return tuple(ToolError(tool=tool, error=shape, count=counts[tool, shape]) for tool, shape in ranked)
+
+
+def _sealed_in_environment(workspace: Workspace, notes: list[str]) -> list[Task]:
     """Only the tasks are loaded: nothing is run, so neither `[agent]` nor a sandbox is needed."""
     config = workspace.config
     if not config.environment:

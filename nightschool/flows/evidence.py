@@ -12,7 +12,7 @@ from nightschool.llm.failures import CallFailed
 from nightschool.llm.model import Model
 from nightschool.meta.consult import MetaModel
 from nightschool.meta.evidence import Evidence
-from nightschool.store.database import transaction
+from nightschool.store.database import Store, transaction
 from nightschool.traces.chat import Message
 from nightschool.workspace import Workspace
 
@@ -23,11 +23,14 @@ SAMPLE = 2000
 def load_evidence(workspace: Workspace, memory: Memory, ids: Sequence[str], unsaved: Iterable[Task] = ()) -> Evidence:
     """`unsaved` are held-out and test tasks whose split no run has stored yet."""
     with transaction(workspace) as store:
-        traces, sealed = store.episodes.traces(ids), store.ledger.sealed()
-        openings = store.episodes.sealed_openings()
-    sealed += [(task.id, workspace.redactor.text(task.prompt)) for task in unsaved]
-    replayer = Replayer(workspace.config.tools, workspace.config.memory.max_tokens)
-    return Evidence(memory, traces, replayer, (id for id, _ in sealed), [*openings, *(text for _, text in sealed)])
+        traces, sealed = store.episodes.traces(ids), sealed_tasks(workspace, store, unsaved)
+    return Evidence(memory, traces, Replayer(workspace.config.tools, workspace.config.memory.max_tokens), *sealed)
+
+
+def sealed_tasks(workspace: Workspace, store: Store, unsaved: Iterable[Task]) -> tuple[list[str], list[str]]:
+    """The ids of the held-out and test tasks, and the texts that they open with."""
+    tasks = [*store.ledger.sealed(), *((task.id, workspace.redactor.text(task.prompt)) for task in unsaved)]
+    return [id for id, _ in tasks], [*store.episodes.sealed_openings(), *(prompt for _, prompt in tasks)]
 
 
 def meta_model(workspace: Workspace, model: Model, run: str | None) -> MetaModel:

@@ -46,13 +46,13 @@ def import_traces(
     scorer = Scorer(workspace, result.rejections) if wanted else None
     drain(workspace)
     traces = _usable(workspace, paths, result)
-    rows = _rows(workspace, scorer.arriving(traces) if scorer else traces)
+    rows = (_redacted_row(workspace, trace) for trace in (scorer.arriving(traces) if scorer else traces))
     while batch := _batch(rows):
         with transaction(workspace) as store:
-            bring_scores = {row.id for row, _ in batch if row.score is not None}
+            bring_scores = {row.id for row in batch if row.score is not None}
             touched |= bring_scores - store.episodes.scored(bring_scores)
-            added = store.arrivals.add([row for row, _ in batch])
-        result.tool_calls += sum({row.id: calls for row, calls in batch if row.id in added}.values())
+            added = store.arrivals.add(batch)
+        result.tool_calls += sum({row.id: row.tool_calls for row in batch if row.id in added}.values())
         result.duplicates += len(batch) - len(added)
         result.episodes += len(added)
         touched |= added
@@ -121,23 +121,18 @@ def _unit(changed: Path, folder: Path) -> Path:
     return home.parent if home.name == "verifier" and home != folder else home
 
 
-def _batch(rows: Iterator[tuple[Row, int]]) -> list[tuple[Row, int]]:
+def _batch(rows: Iterator[Row]) -> list[Row]:
     batch, size = [], 0
     for row in islice(rows, BATCH_EPISODES):
         batch.append(row)
-        if (size := size + len(row[0].body)) > BATCH_CHARACTERS:
+        if (size := size + len(row.body)) > BATCH_CHARACTERS:
             break
     return batch
 
 
-def _rows(workspace: Workspace, traces: Iterator[Trace]) -> Iterator[tuple[Row, int]]:
-    """Each redacted episode, with its count of tool calls."""
-    for trace in traces:
-        body = workspace.redactor.json(plain := serialised(trace))
-        yield (
-            Row.of(trace if body is plain else parse_trace(body), body),
-            sum(len(s.calls) for s in trace.steps),
-        )
+def _redacted_row(workspace: Workspace, trace: Trace) -> Row:
+    body = workspace.redactor.json(plain := serialised(trace))
+    return Row.of(trace if body is plain else parse_trace(body), body)
 
 
 def _usable(workspace: Workspace, paths: Sequence[Path], result: Imported) -> Iterator[Trace]:

@@ -17,7 +17,7 @@ class Arrivals(Queries):
         """The ids that were new. A duplicate changes nothing, unless it has grown or brings a missing score."""
         unique: dict[str, Row] = {}
         for row in rows:
-            if row.id not in unique or _outgrows(row, unique[row.id].source, unique[row.id].body):
+            if row.id not in unique or _outgrows(row, unique[row.id].source, unique[row.id].events):
                 unique[row.id] = row
         known = dict(self._rows(f"SELECT id, score FROM traces WHERE id IN {LIST}", json.dumps(list(unique))))
         grown = self.grown([row for row in unique.values() if row.id in known])
@@ -43,11 +43,10 @@ class Arrivals(Queries):
 
     def grown(self, rows: Sequence[Row]) -> set[str]:
         """The ids of those that are stored, but with less of the episode."""
-        by_id = {row.id: row for row in rows}
-        sizes = self._rows(f"SELECT id, steps, length(body) FROM traces WHERE id IN {LIST}", json.dumps(list(by_id)))
-        larger = [id for id, *size in sizes if [by_id[id].steps, len(by_id[id].body)] > size]
-        stored = self._rows(f"SELECT id, source, body FROM traces WHERE id IN {LIST}", json.dumps(larger))
-        return {id for id, source, body in stored if _outgrows(by_id[id], source, body)}
+        if not (by_id := {row.id: row for row in rows}):
+            return set()
+        stored = self._rows(f"SELECT id, source, events FROM traces WHERE id IN {LIST}", json.dumps(list(by_id)))
+        return {id for id, source, events in stored if _outgrows(by_id[id], source, events)}
 
     def unscored_production(self) -> dict[str, int]:
         """Each id with its count of steps."""
@@ -117,10 +116,6 @@ class Arrivals(Queries):
         return [id for (id,) in self._rows("SELECT DISTINCT id FROM matches WHERE applies")]
 
 
-def _outgrows(row: Row, source: str, body: str) -> bool:
+def _outgrows(row: Row, source: str, events: int) -> bool:
     """A rollout is the gate's evidence, and never changes."""
-    return "rollout" not in (row.source, source) and row.body != body and _events(row.body) > _events(body)
-
-
-def _events(body: str) -> int:
-    return sum(len(s.user) + bool(s.text or s.calls) + len(s.observations) for s in parse_trace(body).steps)
+    return "rollout" not in (row.source, source) and row.events > events

@@ -8,15 +8,24 @@ from nightschool.store.rows import LIST, Queries
 from nightschool.traces.trace import Trace, parse_trace
 
 TEACHABLE = """coalesce(split, 'train') = 'train' AND task NOT IN (SELECT task FROM splits WHERE split <> 'train')"""
+# What a diagnosis counts. It takes a version, and the sealed tasks whose split no run has stored yet.
+DIAGNOSED = f"{TEACHABLE} AND (version IS NULL OR version = ?) AND task NOT IN {LIST}"
 
 
 class Totals(NamedTuple):
     traces: int
     failures: int
-    passes: int
     unscored: int
     infrastructure: int
     environment: int
+
+
+class ToolErrors(NamedTuple):
+    tool: str
+    message: str
+    quoted: list[str]
+    """The call's arguments that the message repeats."""
+    times: int
 
 
 class Episodes(Queries):
@@ -84,19 +93,30 @@ class Episodes(Queries):
         version: str | None = self._rows(f"SELECT arg_max(version, seq) FROM traces WHERE {TEACHABLE}")[0][0]
         return version
 
-    def totals(self, version: str) -> Totals:
+    def totals(self, version: str, sealed: Sequence[str] = ()) -> Totals:
         """Over every trace that `teachable` samples from, and the lost ones."""
         query = f"""SELECT count(*), count(*) FILTER (NOT missing AND score < 1),
-                count(*) FILTER (NOT missing AND score = 1), count(*) FILTER (NOT missing AND score IS NULL),
-                count(*) FILTER (ending = 'infrastructure_error'), count(*) FILTER (ending = 'environment_error')
-                FROM traces WHERE {TEACHABLE} AND coalesce(version, $1) = $1"""
-        return Totals(*self._rows(query, version)[0])
+                count(*) FILTER (NOT missing AND score IS NULL), count(*) FILTER (ending = 'infrastructure_error'),
+                count(*) FILTER (ending = 'environment_error') FROM traces WHERE {DIAGNOSED}"""
+        return Totals(*self._rows(query, version, json.dumps(sealed))[0])
 
-    def trials(self, version: str) -> list[tuple[int, int]]:
+    def trials(self, version: str, sealed: Sequence[str]) -> list[tuple[int, int]]:
         """For each named task among those traces, its scored episodes and its passes."""
-        query = f"""SELECT count(*), count(*) FILTER (score = 1) FROM traces WHERE {TEACHABLE} AND task <> ''
-                AND NOT missing AND score IS NOT NULL AND coalesce(version, $1) = $1 GROUP BY task"""
-        return self._rows(query, version)
+        query = f"""SELECT count(*), count(*) FILTER (score = 1) FROM traces
+                WHERE {DIAGNOSED} AND task <> '' AND NOT missing AND score IS NOT NULL GROUP BY task"""
+        return self._rows(query, version, json.dumps(sealed))
+
+    def tool_errors(
+        self, version: str, sealed: Sequence[str], prompts: Sequence[str], withheld: Sequence[str]
+    ) -> list[ToolErrors]:
+        """Among those traces, but for the `withheld` ids and the logs that open with a sealed task's prompt."""
+        normal = r"trim(regexp_replace(lower(opening), '\s+', ' ', 'g'))"
+        query = f"""SELECT error.tool, error.message, error.quoted, count(*) FROM (
+                SELECT unnest(errors) AS error FROM traces
+                WHERE {DIAGNOSED} AND NOT missing AND id NOT IN {LIST} AND (source = 'rollout' OR {normal} NOT IN (
+                    SELECT {normal} FROM {LIST} prompts(opening) WHERE opening <> ''))) GROUP BY ALL"""
+        lists = map(json.dumps, (sealed, withheld, prompts))
+        return list(map(ToolErrors._make, self._rows(query, version, *lists)))
 
     def means(self) -> list[tuple[str, str, int, float]]:
         """Version, split or `production`, episodes and mean score."""

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from nightschool.traces.trace import Trace
+from nightschool.components.words import error_message
+from nightschool.traces.trace import Observation, Trace
 
 # One JSON parameter, because binding a Python list costs a conversion for each item.
 LIST = """(SELECT unnest(from_json(?, '["VARCHAR"]')))"""
@@ -34,11 +35,15 @@ class Row(NamedTuple):
     missing: bool
     started: datetime | None
     steps: int
+    events: int
+    """Messages and tool results. An episode that has grown has more."""
+    tool_calls: int
     model_calls: int
     input_tokens: int
     output_tokens: int
     usd: float | None
     opening: str
+    errors: list[dict[str, Any]]
     body: str
 
     @classmethod
@@ -51,8 +56,18 @@ class Row(NamedTuple):
             count if 0 <= count < 2**31 else 0 for count in (used.calls, used.input_tokens, used.output_tokens)
         )
         seed = trace.seed if trace.seed is not None and abs(trace.seed) < 2**63 else None
+        events = sum(len(s.user) + bool(s.text or s.calls) + len(s.observations) for s in trace.steps)
+        errors = [_error(seen) for _, seen in trace.observations() if not seen.ok]
         return cls(
             *(trace.id, trace.source, trace.task, seed, trace.run, trace.split, trace.version, trace.model),
-            *(trace.score, trace.feedback, trace.ending, trace.missing, started, len(trace.steps)),
-            *(calls, tokens_in, tokens_out, used.usd, trace.opening[:2000], body),
+            *(trace.score, trace.feedback, trace.ending, trace.missing, started),
+            *(len(trace.steps), events, sum(len(step.calls) for step in trace.steps)),
+            *(calls, tokens_in, tokens_out, used.usd, trace.opening[:2000], errors, body),
         )
+
+
+def _error(seen: Observation) -> dict[str, Any]:
+    """Enough of a failed call to count it with its like, so that counting reads no body."""
+    message = error_message(seen.content)[:1000]
+    quoted = [value for value in seen.call.arguments.values() if isinstance(value, str) and value in message]
+    return {"tool": seen.call.name, "message": message, "quoted": quoted}

@@ -10,8 +10,9 @@ MIGRATIONS = [
     CREATE TABLE traces (
         id TEXT PRIMARY KEY, seq BIGINT DEFAULT nextval('arrival'), source TEXT, task TEXT, seed BIGINT,
         run TEXT, split TEXT, version TEXT, model TEXT, score DOUBLE, feedback TEXT, ending TEXT,
-        missing BOOLEAN, started TIMESTAMP, steps INT, model_calls INT, input_tokens BIGINT,
-        output_tokens BIGINT, usd DOUBLE, opening TEXT, body TEXT);
+        missing BOOLEAN, started TIMESTAMP, steps INT, events INT, tool_calls INT, model_calls INT,
+        input_tokens BIGINT, output_tokens BIGINT, usd DOUBLE, opening TEXT,
+        errors STRUCT(tool TEXT, message TEXT, quoted TEXT[])[], body TEXT);
     CREATE TABLE late_scores (
         seq BIGINT DEFAULT nextval('arrival'), episode TEXT, task TEXT, trial BIGINT, score DOUBLE,
         feedback TEXT);
