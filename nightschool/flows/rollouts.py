@@ -9,10 +9,10 @@ from uuid import uuid4
 from nightschool.components.versions import Version
 from nightschool.contract import Task
 from nightschool.errors import RunFailed
+from nightschool.flows.batch import Planned, Venue
 from nightschool.flows.observer import Observer
 from nightschool.flows.setting import Setting
 from nightschool.frozen import digest
-from nightschool.llm.budget import OutOfBudget
 from nightschool.llm.model import Model
 from nightschool.store.database import transaction
 from nightschool.store.intake import drain
@@ -48,6 +48,7 @@ class Rollouts:
     workspace: Workspace
     setting: Setting
     model: Model
+    venue: Venue
     run: str
     observer: Observer
     exhausted: str = ""
@@ -81,31 +82,21 @@ class Rollouts:
         return self.workspace.redactor.text(Counter(self._last_errors[job.id] for job in lost).most_common(1)[0][0])
 
     async def _run_all(self, jobs: list[Job], scores: dict[str, float | None], label: str, total: int) -> None:
-        queue = iter(jobs)
-
-        async def work() -> None:
-            for job in queue:
-                if self.exhausted:
-                    return
-                if (trace := await self._run(job)) and not trace.missing:
-                    scores[job.id], self._finished_any = trace.score, True
-                    self.observer.progress(label, len(scores), total)
+        async def keep(trace: Trace) -> None:
+            if trace.missing:  # Kept for its cost and its error, under an id that leaves the job open.
+                if trace.ending != "out_of_budget":
+                    self._last_errors[trace.id] = trace.error
+                trace = trace.but(id=f"{trace.id}-lost-{uuid4().hex[:6]}")
+            await asyncio.to_thread(self.workspace.spool.put, trace)
+            if not trace.missing:
+                scores[trace.id], self._finished_any = trace.score, True
+                self.observer.progress(label, len(scores), total)
 
         if jobs and not self.exhausted:
             self.observer.progress(label, len(scores), total)
-        try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(min(self.model.concurrency, len(jobs))):
-                    workers.create_task(work())
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+            self.exhausted = await self.venue.run(list(map(self._planned, jobs)), keep)
 
-    async def _run(self, job: Job) -> Trace | None:
-        try:
-            self.model.budget.start_episode()
-        except OutOfBudget as limit:
-            self.exhausted = str(limit)
-            return None
+    def _planned(self, job: Job) -> Planned:
         header = Trace(
             id=job.id,
             source="rollout",
@@ -117,15 +108,7 @@ class Rollouts:
             preface=job.preface,
             conversation=self.workspace.config.require_agent().conversation,
         )
-        trace = await self.setting.runner.run(job.task, job.version, header, self.model)
-        if trace.missing:  # Kept for its cost and its error, under an id that leaves the job open.
-            trace = trace.but(id=f"{job.id}-lost-{uuid4().hex[:6]}")
-        if trace.ending == "out_of_budget":
-            self.exhausted = trace.error
-        elif trace.missing:
-            self._last_errors[job.id] = trace.error
-        await asyncio.to_thread(self.workspace.spool.put, trace)
-        return trace
+        return Planned(job.task, job.version, header)
 
     def _refuse_outage(self, lost: list[Job], jobs: Sequence[Job]) -> None:
         """Scores that are mostly missing must not pass for "no improvement"."""

@@ -35,6 +35,11 @@ def is_transient(error: Exception) -> bool:
     return status_of(error) in (408, 409, 425, 429) or not 400 <= status_of(error) < 500
 
 
+def is_pushback(error: Exception) -> bool:
+    """Whether the provider wants fewer calls. litellm reports Anthropic's 529 as a 500 that says "overloaded"."""
+    return status_of(error) in (429, 503, 529) or "overloaded" in str(error).lower()
+
+
 def is_overrun(error: Exception) -> bool:
     overruns = ("ContextWindowExceededError", "ContentPolicyViolationError")
     return type(error).__name__ in overruns or "exceeds the available context" in str(error)

@@ -1,4 +1,4 @@
-"""One configured model: chat completions with retries, prices and the budget in one place."""
+"""One configured model: chat completions with retries, back-off, prices and the budget in one place."""
 
 import asyncio
 import json
@@ -15,6 +15,7 @@ from nightschool.llm import failures, provider
 from nightschool.llm.budget import Budget
 from nightschool.llm.constrained import Constrained
 from nightschool.llm.failures import AgentOverran, CallFailed, ModelDown
+from nightschool.llm.limit import Limit
 from nightschool.llm.local import memo
 from nightschool.llm.local.server import serving
 from nightschool.llm.local.weights import gguf_file, is_local
@@ -46,6 +47,7 @@ class Model:
         self.prices = provider.prices(config)
         local = self._local = is_local(config.model, config.api_base)
         self.concurrency = config.concurrency or (1 if local else 8)
+        self.limit = Limit(self.concurrency)
         self._style = config.tool_calls or ("grammar" if local else "native")
         self._route = route
         sampling = config.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)
@@ -119,15 +121,18 @@ class Model:
         likely = self._price(len(json.dumps(body, default=str)) // 3, body.get("max_tokens") or LIKELY_OUTPUT_TOKENS)
         attempt = 0
         while True:
-            with self.budget.reserve(likely or 0):
-                try:
-                    return await self._call(body, self.config.timeout)
-                except Exception as error:
-                    attempt += 1
-                    if attempt == ATTEMPTS or not failures.is_transient(error) or failures.fix_for(error):
-                        raise self._give_up(error) from None
-                    wait = failures.wait_before_retry(error, attempt - 1)
-            await asyncio.sleep(wait)
+            async with self.limit.turn() as cuts:
+                with self.budget.reserve(likely or 0):
+                    try:
+                        return await self._call(body, self.config.timeout)
+                    except Exception as error:
+                        attempt += 1
+                        if attempt == ATTEMPTS or not failures.is_transient(error) or failures.fix_for(error):
+                            raise self._give_up(error) from None
+                        if failures.is_pushback(error):
+                            self.limit.back_off(cuts)
+                        wait = failures.wait_before_retry(error, attempt - 1)
+                await asyncio.sleep(wait)  # With its place held, or another call would be refused in it.
 
     async def _call(self, body: dict[str, Any], seconds: float) -> Reply:
         response = memo.recall(self.config.model, body) if self._local else None
@@ -139,6 +144,7 @@ class Model:
         if not response.get("choices") or not response["choices"][0].get("message"):
             raise CallFailed("the reply had no choices")
         self._answered = True
+        self.limit.recover()
         if self._local:
             memo.remember(self.config.model, body, response)
         return Reply(response, usage)

@@ -16,12 +16,15 @@ from nightschool.config import AgentConfig
 from nightschool.harness.side import Ask, ask_configured_model
 from nightschool.llm import provider
 from nightschool.llm.failures import CallFailed, ModelDown
+from nightschool.llm.limit import Limit
 from nightschool.llm.model import Model, connect
 from nightschool.proxy.guard import is_loopback
 from nightschool.proxy.wire import EVENT_STREAM, Answer, Body, Refused, StreamReader, answer_with, read_completion
 from nightschool.workspace import Workspace
 
 MAX_ANSWER_BYTES = 64_000_000
+MAX_LIVE = 2000
+"""Episodes that a standing proxy has open."""
 
 _UNFORWARDED = frozenset(
     "accept-encoding connection content-encoding content-length cookie date expect host keep-alive server "
@@ -151,4 +154,5 @@ async def open_upstream(workspace: Workspace, say: Callable[[str], None]) -> Asy
             yield Forwarded(workspace, session)
     else:
         with connect(config, workspace.root, say) as model:
+            model.limit = Limit(MAX_LIVE)  # `concurrency` is for nights. Here the clients decide.
             yield Modelled(model, config)

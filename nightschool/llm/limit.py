@@ -1,0 +1,52 @@
+"""How much may run at once. It halves when the provider pushes back, and climbs again as calls succeed."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+
+class Limit:
+    """One number bounds both the episodes that are begun and the calls of those under way, so a cut acts at once."""
+
+    def __init__(self, ceiling: int) -> None:
+        self.ceiling, self.cuts = ceiling, 0
+        self._shortfall, self._calls = 0.0, 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    @property
+    def width(self) -> float:
+        return max(1.0, self.ceiling - self._shortfall)
+
+    def has_room(self, running: int) -> bool:
+        return running + 1 <= self.width
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[int]:
+        """One call's place, first come first served. Gives the number of cuts so far, for `back_off`."""
+        admitted = asyncio.get_running_loop().create_future()
+        self._waiting.append(admitted)
+        self._admit()
+        try:
+            await admitted
+            yield self.cuts
+        finally:
+            if admitted.done() and not admitted.cancelled():
+                self._calls -= 1
+                self._admit()
+
+    def back_off(self, cuts: int) -> None:
+        """Calls that were refused together cut once: one that began before the last cut is no news."""
+        if cuts == self.cuts:
+            self.cuts += 1
+            self._shortfall = self.ceiling - max(1.0, self.width / 2)
+
+    def recover(self) -> None:
+        """One more at once for each full round of answered calls."""
+        self._shortfall = max(0.0, self.ceiling - self.width - 1 / self.width)
+
+    def _admit(self) -> None:
+        while self._waiting and self.has_room(self._calls):
+            if not (admitted := self._waiting.popleft()).cancelled():
+                self._calls += 1
+                admitted.set_result(None)
