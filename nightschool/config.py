@@ -4,7 +4,7 @@ import difflib
 import tomllib
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, cast, get_args
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
@@ -78,6 +78,8 @@ class AgentConfig(ModelConfig):
     """Whether text goes to a user who answers. If not, any text is an attempt to stop."""
     environment_timeout: float = Field(default=60, gt=0)
     """Seconds for one call to the environment."""
+    side: ModelConfig | None = None
+    """The model that lists goals and writes reminders, where memory asks for one. By default the agent's own."""
 
 
 class MetaConfig(ModelConfig):
@@ -186,7 +188,7 @@ def _problem(location: tuple[int | str, ...], kind: str, message: str) -> str:
     if kind in ("model_type", "dict_type"):
         return f"{key} must be a table. Write [{key}] on a line, and its settings below."
     if kind == "string_pattern_mismatch":
-        return f"{key} must be {_FORMS[str(location[1])]}."
+        return f"{key} must be {next(_FORMS[str(name)] for name in location if name in _FORMS)}."
     if kind != "extra_forbidden":
         return f"{key}: {message.removeprefix('Value error, ').replace('tuple', 'list')}."
     if location[-1] == "api_key":
@@ -202,8 +204,8 @@ def _problem(location: tuple[int | str, ...], kind: str, message: str) -> str:
 
 
 def _table(location: tuple[int | str, ...]) -> type[BaseModel]:
-    if not location:
-        return Config
-    annotation = Config.model_fields[str(location[0])].annotation
-    table: type[BaseModel] = (get_args(annotation) or (annotation,))[0]
-    return table
+    table: Any = Config
+    for name in location:
+        annotation = table.model_fields[name].annotation
+        table = (get_args(annotation) or (annotation,))[0]
+    return cast(type[BaseModel], table)

@@ -18,7 +18,7 @@ class Library:
         self._by_word: dict[str, list[str]] = defaultdict(list)
         self._errors = [(masked(text).lower(), skill) for skill in skills for text in skill.errors if text.strip()]
         # The same goal and the same error come up at step after step.
-        self.best_for, self._about_shape = lru_cache(256)(self._best_for), lru_cache(256)(self._naming)
+        self.best_for, self._about_shape = lru_cache(256)(self._best_for), lru_cache(256)(self._for_shape)
         self._links: dict[str, list[Link]] = defaultdict(list)
         for link in links:
             if link.skill in self:
@@ -43,6 +43,10 @@ class Library:
         """The skills that name this error, then those that name its tool and no error at all."""
         return self._about_shape(tool, _shape(error))
 
+    def by_metadata(self, tool: str, error: str | None) -> list[Skill]:
+        """The skills of a drafted write, or of an error, whatever the links say."""
+        return self._by_tool.get(tool, []) if error is None else self._naming_error(tool, _shape(error))
+
     def links_at(self, tool: str, error: str | None) -> dict[str, Link]:
         """By skill, the links of a drafted write, or of an error."""
         return self._links_at(tool, None if error is None else _shape(error)) if tool in self._links else {}
@@ -61,10 +65,13 @@ class Library:
         strengths = {skill.name: DEFAULT_STRENGTH for skill in named} | {n: link.strength for n, link in links.items()}
         return [self[n] for n in sorted(strengths, key=lambda n: -strengths[n]) if strengths[n] >= MIN_STRENGTH]
 
-    def _naming(self, tool: str, shape: str) -> list[Skill]:
+    def _for_shape(self, tool: str, shape: str) -> list[Skill]:
+        return self._linked(self._naming_error(tool, shape), tool, shape)
+
+    def _naming_error(self, tool: str, shape: str) -> list[Skill]:
         named = {skill.name: skill for phrase, skill in self._errors if fits(phrase, shape)}
         general = (skill for skill in self._by_tool.get(tool, ()) if not skill.errors)
-        return self._linked([*named.values(), *general], tool, shape)
+        return [*named.values(), *general]
 
     def _best_for(self, text: str, limit: int) -> list[Skill]:
         """By shared words, with rare ones counting for more."""

@@ -57,7 +57,7 @@ class ReferenceRunner:
         config, seed = self._config, header.seed or 0
 
         def episode_of(header: Trace) -> Episode:
-            return Episode(version, header, config.tools, config.memory.max_tokens, model.ask)
+            return Episode(version, header, config.tools, config.memory.max_tokens, model.ask_aside)
 
         episode = episode_of(header)
         try:

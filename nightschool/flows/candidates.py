@@ -13,6 +13,7 @@ from nightschool.meta.agent import Draft
 from nightschool.meta.screen import Screen
 from nightschool.records.history import Effects, Proposal
 from nightschool.store.database import transaction
+from nightschool.traces.trace import Trace
 
 SHRINKS_BY = 10
 """The tokens by which memory must shrink for a patch to be judged as no worse."""
@@ -40,7 +41,7 @@ def carried_over(session: Session) -> list[Proposal]:
 def under_way(session: Session) -> list[Draft]:
     """The patches on this parent that are being gated or await a person."""
     current = (p for p in _all(session) if p.status in _ALIVE and _is_current(p, session))
-    return [Draft(p.patch, p.patch.apply(session.parent.memory), p.diagnosis) for p in current]
+    return [Draft(p.patch, p.patch.apply(session.parent.memory), p.diagnosis, author=p.author) for p in current]
 
 
 def unfinished(patch: Patch, session: Session) -> Proposal | None:
@@ -92,6 +93,13 @@ def proposal_for(draft: Draft, session: Session, screen: Screen | None = None) -
     return proposal
 
 
+def recorded(session: Session) -> list[Trace]:
+    """The active version's episodes outside the sealed test."""
+    with transaction(session.workspace) as store:
+        limit = REPLAYED_TRACES + len(session.setting.splits)
+        return store.episodes.traces(store.episodes.recorded(session.parent.id, limit, session.run.fingerprint))
+
+
 def _rebased(old: Proposal, session: Session) -> Proposal | None:
     new, memory = None, session.parent.memory
     try:
@@ -119,9 +127,7 @@ def _unchanged_over(candidate: Memory, session: Session) -> int:
 
     Every held-out task must be on record, or the replay would vouch for tasks that it never saw.
     """
-    with transaction(session.workspace) as store:
-        limit = REPLAYED_TRACES + len(session.setting.splits)
-        traces = store.episodes.traces(store.episodes.recorded(session.parent.id, limit, session.run.fingerprint))
+    traces = recorded(session)
     covered = {task.id for task in session.setting.tasks("heldout")} <= {trace.task for trace in traces}
     fires = (session.replayer.fires(session.parent.memory, candidate, trace) for trace in traces)
     return len(traces) if covered and not any(fires) else 0

@@ -15,11 +15,14 @@ from nightschool.flows.importing import collect_folders
 from nightschool.flows.observer import Observer
 from nightschool.flows.rollouts import Job
 from nightschool.flows.session import Session, open_session
+from nightschool.flows.upkeep import tidied
+from nightschool.flows.watch import alerts
 from nightschool.gate.power import detectable_gain
 from nightschool.llm.budget import OutOfBudget
 from nightschool.meta.agent import Draft, MetaAgent
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.screen import Screen, Screened
+from nightschool.meta.signs import Kind
 from nightschool.records.diagnosis import Diagnosis
 from nightschool.records.history import Proposal, Run
 from nightschool.store.database import transaction
@@ -45,6 +48,7 @@ async def run_night(workspace: Workspace, observer: Observer) -> Outcome:
             ):
                 chosen += await _learn(session, workspace.config.gate.candidates - len(chosen))
             _choose(session, chosen)
+        session.note(*map(str, alerts(workspace)))  # By now the night's folders have been imported.
         proposals = _auto_approve(session, await _gate_all(session))
     return Outcome(session.run, proposals)
 
@@ -78,14 +82,18 @@ async def _learn(session: Session, most: int) -> list[Proposal]:
     tried, under_way = candidates.tried(session), candidates.under_way(session)
     screen = _screen(session, session.run.evidence or (), set(map(patch_key, tried)))
     model = meta_model(session.workspace, session.meta, session.run.id) if session.meta else None
-    agent = MetaAgent(screen, model, tried)
+    agent, diagnosed = MetaAgent(screen, model, tried), []
     try:
         diagnosed = await stage("diagnose", partial(_diagnose, session, agent, under_way))
         await stage("patch", partial(agent.patch, diagnosed, most, under_way))
     except OutOfBudget as limit:
         session.rollouts.exhausted = str(limit)
     session.note(*agent.notes)
-    return [candidates.proposal_for(draft, session, screen) for draft in agent.drafts]
+    chosen = [candidates.proposal_for(draft, session, screen) for draft in agent.drafts]
+    if session.parent.memory.skills and not session.rollouts.exhausted:
+        lacked = [cluster.subject for cluster, _ in diagnosed if cluster.kind is Kind.NOT_DELIVERED]
+        chosen += filter(None, [await stage("upkeep", partial(tidied, session, lacked, len(chosen) < most))])
+    return chosen
 
 
 async def _collect(session: Session) -> None:

@@ -99,7 +99,8 @@ async def open_session(workspace: Workspace, kind: Kind, observer: Observer) -> 
 
 def require_prices(workspace: Workspace) -> None:
     config = workspace.config
-    tables: dict[str, ModelConfig | None] = {"agent": config.agent, "meta": config.meta}
+    side = config.agent.side if config.agent else None
+    tables: dict[str, ModelConfig | None] = {"agent": config.agent, "agent.side": side, "meta": config.meta}
     for table, model in tables.items():
         if config.budget.max_usd is not None and model and prices(model) is None:
             raise BadInput(

@@ -12,7 +12,8 @@ from nightschool.gate.splits import assign
 from nightschool.store.database import transaction
 from nightschool.workspace import Workspace
 
-_BEHAVIOUR = {"model", "temperature", "max_tokens", "tool_calls", "max_steps", "conversation"}
+_SAMPLING = dict.fromkeys(("model", "temperature", "max_tokens"), True)
+_BEHAVIOUR: dict[str, Any] = _SAMPLING | {"tool_calls": True, "max_steps": True, "conversation": True, "side": _SAMPLING}
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,22 @@
 
 from collections.abc import Iterator
 
+from nightschool.flows.lock import is_held
 from nightschool.gate.decline import declined
 from nightschool.records.history import Proposal
 from nightschool.records.watch import Alert
 from nightschool.store.database import Store, transaction
+from nightschool.store.intake import drain
 from nightschool.workspace import Workspace
+
+FRESH = 200
+
+
+def fresh_alerts(workspace: Workspace) -> list[Alert]:
+    """First stores as much of the spool as takes no time, unless a run is doing that."""
+    if not is_held(workspace):
+        drain(workspace, FRESH)
+    return alerts(workspace)
 
 
 def alerts(workspace: Workspace) -> list[Alert]:

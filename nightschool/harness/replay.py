@@ -33,14 +33,18 @@ class Replayer:
 
     def annotated(self, memory: Memory, trace: Trace) -> Trace:
         """An imported trace with the goals that this memory would have tracked."""
+        steps = (
+            step.but(before=seen.before, after=seen.after, observations=seen.observations)
+            for step, seen in zip(trace.steps, self.steps(memory, trace), strict=True)
+        )
+        return trace.but(steps=tuple(steps))
+
+    def steps(self, memory: Memory, trace: Trace) -> tuple[Step, ...]:
+        """As this memory would have recorded them, had the agent done the same."""
         loop = self._loop(memory, trace)
         for step in trace.steps:
             _take(loop, step, memory)
-        steps = (
-            step.but(before=seen.before, after=seen.after, observations=seen.observations)
-            for step, seen in zip(trace.steps, loop.steps(), strict=True)
-        )
-        return trace.but(steps=tuple(steps))
+        return loop.steps()
 
     def _walk(self, memory: Memory, trace: Trace) -> Iterator[tuple[str, bool]]:
         loop = self._loop(memory, trace)

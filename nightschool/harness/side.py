@@ -39,7 +39,8 @@ def ask_configured_model(workspace: Workspace) -> Ask:
 
         with ExitStack() as stack:
             # Connecting takes seconds, during which the caller's event loop must go on.
-            connection = connect(workspace.config.require_agent(), workspace.root)
+            agent = workspace.config.require_agent()
+            connection = connect(agent.side or agent, workspace.root)
             model = await asyncio.to_thread(lambda: stack.enter_context(connection))
             return await asyncio.wait_for(model.ask(messages, schema), WAIT_SECONDS)
 

@@ -4,12 +4,12 @@ import asyncio
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nightschool.config import BudgetConfig, ModelConfig
+from nightschool.config import AgentConfig, BudgetConfig, ModelConfig
 from nightschool.errors import BadInput
 from nightschool.llm import failures, provider
 from nightschool.llm.budget import Budget
@@ -55,6 +55,7 @@ class Model:
         supported = provider.litellm().get_supported_openai_params(route["model"]) or ()
         self._takes_seed, self._takes_schema = "seed" in supported, "response_format" in supported
         self._answered = False
+        self.side = self
 
     async def complete(self, body: dict[str, Any], *, conversation: bool = False) -> Reply:
         """`body` is an OpenAI chat request. A `seed` is dropped for a provider that takes none."""
@@ -83,6 +84,11 @@ class Model:
             self._takes_schema = False  # Providers each accept their own subset of JSON Schema.
             return await self.ask(messages, schema)
         return text_of(reply.message.get("content")), reply.usage
+
+    async def ask_aside(self, messages: list[Message], schema: dict[str, Any]) -> tuple[str, Usage]:
+        """Asks the side model, out of this one's budget."""
+        self.side.budget = self.budget
+        return await self.side.ask(messages, schema)
 
     def usage(self, counts: dict[str, Any] | None) -> Usage:
         """A response's token counts, priced."""
@@ -174,9 +180,14 @@ class Model:
 @contextmanager
 def connect(config: ModelConfig, root: Path, say: Callable[[str], None] = lambda _: None) -> Iterator[Model]:
     """A local model is served for as long as the block runs."""
-    if is_local(config.model, config.api_base):
-        with serving(gguf_file(config.model, root, say)) as (url, key):
-            yield Model(config, {"model": "openai/local", "api_base": url, "api_key": key})
-    else:
-        provider.provider_of(config)
-        yield Model(config, {"model": config.model, "api_base": config.api_base, "api_key": provider.api_key(config)})
+    with ExitStack() as servers:
+        if is_local(config.model, config.api_base):
+            url, key = servers.enter_context(serving(gguf_file(config.model, root, say)))
+            model = Model(config, {"model": "openai/local", "api_base": url, "api_key": key})
+        else:
+            provider.provider_of(config)
+            route = {"model": config.model, "api_base": config.api_base, "api_key": provider.api_key(config)}
+            model = Model(config, route)
+        if isinstance(config, AgentConfig) and config.side:
+            model.side = servers.enter_context(connect(config.side, root, say))
+        yield model

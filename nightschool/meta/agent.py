@@ -1,20 +1,27 @@
 """The meta-agent: from evidence to diagnoses, and to at most a few screened patches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
 from nightschool.components.memory import Component, Memory
-from nightschool.components.patches import PATCH_TYPES, Patch
+from nightschool.components.patches import PATCH_TYPES, Patch, PatchMisfit
 from nightschool.meta.clusters import Cluster, find_clusters
 from nightschool.meta.consult import MetaModel, NoValidReply
 from nightschool.meta.operators import repairs
 from nightschool.meta.screen import Screen, Screened
+from nightschool.meta.evidence import Evidence
+from nightschool.meta.surveys import SURVEYS
+from nightschool.meta.surveys.finding import Finding
+from nightschool.traces.trace import Trace
 from nightschool.records.diagnosis import Diagnosis
 from nightschool.records.history import REPAIR_OPERATORS
 
 MAX_CONSULTED = 6
 """The clusters that a meta model is asked about in one night."""
+SAMPLED = 10
+"""The episodes that are replayed to see whether two patches overlap."""
 
 
 class Draft(NamedTuple):
@@ -64,7 +71,36 @@ class MetaAgent:
                 draft = self._repaired(cluster, diagnosis, [other for other, _ in diagnosed])
             if draft and all(draft.memory != other.memory for other in [*under_way, *drafts]):
                 drafts.append(draft)
+        for survey in SURVEYS:
+            if len(drafts) < most and (draft := self._surveyed(survey, [*under_way, *drafts])):
+                drafts.append(draft)
         return drafts
+
+    def _surveyed(self, survey: Callable[[Evidence], Finding | None], others: Sequence[Draft]) -> Draft | None:
+        try:
+            if (finding := survey(self.screen.evidence)) is None:
+                return None
+            memory = self.screen.repair(finding.patch, finding.failing)
+        except ValueError:  # Screened out, or a tool's name does not fit in an entry.
+            return None
+        sample = finding.failing[:SAMPLED]
+        rivals = [other for other in others if other.patch.component in finding.rivals]
+        if any(self._acts_on_most(other, sample) for other in rivals) or self._like_one_tried(memory, sample):
+            return None
+        return Draft(finding.patch, memory, finding.diagnosis(), finding.rationale, REPAIR_OPERATORS)
+
+    def _like_one_tried(self, memory: Memory, traces: Sequence[Trace]) -> bool:
+        """A survey's figures move from night to night, which must not buy the same patch another test."""
+        evidence = self.screen.evidence
+        for patch in self.tried:
+            with suppress(PatchMisfit):
+                earlier = patch.apply(evidence.memory)
+                if not any(evidence.replayer.fires(earlier, memory, trace) for trace in traces):
+                    return True
+        return False
+
+    def _acts_on_most(self, draft: Draft, traces: Sequence[Trace]) -> bool:
+        return sum(self.screen.fires(draft.memory, [trace]) for trace in traces) > 0.75 * len(traces)
 
     async def _written(self, model: MetaModel, cluster: Cluster, diagnosis: Diagnosis) -> Draft | None:
         if diagnosis.author != model.name:
@@ -98,12 +134,8 @@ class MetaAgent:
 
     def _addressed(self, cluster: Cluster, diagnosis: Diagnosis, drafts: Sequence[Draft]) -> bool:
         """By a patch for this very cluster, or by one to its component that acts on most of its episodes."""
-        sample = cluster.traces[:10]
         return any(
             (draft.diagnosis is not None and draft.diagnosis.key == diagnosis.key)
-            or (
-                draft.patch.component == diagnosis.component
-                and sum(self.screen.fires(draft.memory, [trace]) for trace in sample) > 0.75 * len(sample)
-            )
+            or (draft.patch.component == diagnosis.component and self._acts_on_most(draft, cluster.traces[:SAMPLED]))
             for draft in drafts
         )

@@ -94,16 +94,6 @@ def _enrol(trace: Trace, signs: list[Sign], clusters: dict[Key, Cluster]) -> Non
             cluster.weight += (1 - (trace.score or 0)) * cluster.contrast * (LATER_SIGN_WEIGHT if place else 1)
 
 
-def recurring_errors(evidence: Evidence) -> list[tuple[str, str, int]]:
-    """Tool, error shape and count, over all episodes, scored or not."""
-    counts: dict[tuple[str, str], int] = defaultdict(int)
-    for trace in evidence.traces:
-        for _, seen in trace.observations():
-            if not seen.ok:
-                counts[seen.call.name, error_shape(seen)] += 1
-    return sorted(((*key, count) for key, count in counts.items()), key=lambda row: (-row[2], row))
-
-
 def pass_hat(trials: list[tuple[int, int]], most: int = 8) -> dict[int, float]:
     """pass^k, the chance that k runs of a task all pass, from each task's runs and passes."""
     depth = min([most, *(runs for runs, _ in trials)]) if trials else 0

@@ -137,6 +137,7 @@ def _step(step: Step) -> dict[str, Any]:
         "memory_added": step.context,
         "skills_delivered": [f"{d.skill} (rule {d.reason})" for d in step.delivered],
         "skills_passed_over": [f"{d.skill}: {d.reason}" for d in step.passed_over],
+        "reminders": [f"{said.occasion}: {said.text or '(silent)'}" for said in step.reminders],
         "agent_said": step.text,
         "agent_drafted": [str(call) for call in step.calls],
         "outcome": step.action,
@@ -147,7 +148,8 @@ def _step(step: Step) -> dict[str, Any]:
             | ({"kept_open_by": kept} if (kept := [r.check for r in o.rulings if not r.passed]) else {})
             for o in step.observations
         ],
-        "goals_after": step.after and changed and [f"{g.id} [{g.status}] {g.text}" for g in step.after.goals],
+        "goals_after": step.after and changed and list(map(str, step.after.goals)),
+        "phase_after": step.after and changed and step.after.phase,
         "fields_after": step.after and changed and step.after.fields,
     }
     return {key: value for key, value in parts.items() if value}

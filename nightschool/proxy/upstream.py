@@ -125,7 +125,7 @@ class Modelled:
     """Any provider, with the retries, prices and budget of `Model`. A stream is sent once it is whole."""
 
     def __init__(self, model: Model, config: AgentConfig, failed: Callable[[Exception], None] = lambda _: None) -> None:
-        self.ask, self._model, self._config, self._failed = model.ask, model, config, failed
+        self.ask, self._model, self._config, self._failed = model.ask_aside, model, config, failed
 
     async def send(self, body: Body, client: Client) -> Answer:
         try:
@@ -154,5 +154,5 @@ async def open_upstream(workspace: Workspace, say: Callable[[str], None]) -> Asy
             yield Forwarded(workspace, session)
     else:
         with connect(config, workspace.root, say) as model:
-            model.limit = Limit(MAX_LIVE)  # `concurrency` is for nights. Here the clients decide.
+            model.limit = model.side.limit = Limit(MAX_LIVE)  # `concurrency` is for nights. Here the clients decide.
             yield Modelled(model, config)

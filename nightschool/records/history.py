@@ -12,7 +12,7 @@ from nightschool.records.evaluation import Arm, Evaluation
 from nightschool.records.verdict import Verdict
 from nightschool.traces.trace import Usage
 
-REPAIR_OPERATORS = "repair operators"
+REPAIR_OPERATORS, UPKEEP = "repair operators", "upkeep"
 
 Status = Literal["gating", "not admitted", "runner-up", "pending", "applied", "rejected", "superseded"]
 """`not admitted` is the gate's no, and `rejected` a person's. A stale patch is `superseded` by its retest."""
@@ -75,7 +75,7 @@ class Proposal(Frozen):
     test: Literal["better", "no worse", "unchanged"] = "better"
     fingerprint: str
     author: str
-    """`repair operators`, the meta model's name, or a person's."""
+    """`repair operators`, `upkeep`, the meta model's name, or a person's."""
     rationale: str = ""
     diagnosis: Diagnosis | None = None
     status: Status = "gating"

@@ -105,6 +105,8 @@ def _lines(trace: Trace, number: int) -> Iterator[Line]:
     yield from (Line("Delivered", f"{d.skill}, on {d.event}: {d.reason}", "memory") for d in step.delivered)
     if step.passed_over:
         yield Line("Passed over", "\n".join(f"{d.skill}, on {d.event}: {d.reason}" for d in step.passed_over), "quiet")
+    for said in step.reminders:
+        yield Line("Reminder", f"on {said.occasion}: {said.text or 'silent'}", "memory" if said.text else "quiet")
     if step.context:
         yield Line("Memory added", step.context, "memory")
     if step.text:
@@ -134,7 +136,7 @@ def _ruling(ruling: Ruling) -> Line:
 
 
 def _state(label: str, state: State | None) -> Iterator[Line]:
-    if state and (state.goals or state.fields):
-        goals = (f"{goal.id}. [{goal.status}] {goal.text}" for goal in state.goals)
+    if state and (state.goals or state.fields or state.phase):
+        goals = [*map(str, state.goals), *([f"task in {state.phase}"] if state.phase else [])]
         fields = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in state.fields.items())
         yield Line(label, "\n".join([*goals, *fields]), "quiet")

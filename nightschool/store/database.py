@@ -15,6 +15,7 @@ from nightschool.errors import BadInput, RunFailed
 from nightschool.store.arrivals import Arrivals
 from nightschool.store.episodes import Episodes
 from nightschool.store.ledger import Ledger
+from nightschool.store.production import Production
 from nightschool.store.schema import migrate
 from nightschool.workspace import Workspace
 
@@ -34,6 +35,7 @@ class Store:
     arrivals: Arrivals
     episodes: Episodes
     ledger: Ledger
+    production: Production
     _connection: duckdb.DuckDBPyConnection
 
     def write_parquet(self, folder: Path) -> list[Path]:
@@ -60,7 +62,7 @@ def transaction(workspace: Workspace) -> Iterator[Store]:
         ):
             connection.begin()
             migrate(connection, str(path))
-            store = Store(Arrivals(connection), Episodes(connection), Ledger(connection), connection)
+            store = Store(Arrivals(connection), Episodes(connection), Ledger(connection), Production(connection), connection)
             _point_to_active(store, workspace)
             yield store
             connection.commit()

@@ -79,6 +79,12 @@ class Episodes(Queries):
                    LIMIT ?"""
         return [id for (id,) in self._rows(query, version, fingerprint, limit)]
 
+    def newest(self, limit: int) -> list[str]:
+        """The episodes that ran on any version of the memory, outside the sealed test."""
+        query = """SELECT id FROM traces WHERE version IS NOT NULL AND NOT missing AND split IS DISTINCT FROM 'test'
+                   ORDER BY seq DESC LIMIT ?"""
+        return [id for (id,) in self._rows(query, limit)]
+
     def heldout_uses(self, tasks: Sequence[str]) -> int:
         """How many candidates the typical one of these tasks has judged. A new model does not make it unseen."""
         query = f"""SELECT median(versions) FROM (SELECT count(DISTINCT version) AS versions FROM traces

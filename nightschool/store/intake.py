@@ -16,9 +16,9 @@ from nightschool.workspace import Workspace
 BATCH = 500
 
 
-def drain(workspace: Workspace) -> None:
+def drain(workspace: Workspace, most: int | None = None) -> None:
     """A file is deleted only once its row is committed, and a row is added only once."""
-    waiting = workspace.spool.waiting()
+    waiting = workspace.spool.waiting()[:most]
     for start in range(0, len(waiting), BATCH):
         if start:
             let_others_in()

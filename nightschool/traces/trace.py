@@ -51,6 +51,9 @@ class Goal(Frozen):
     phase: str = optional("")
     """As `runbook/phase`, while it is in one."""
 
+    def __str__(self) -> str:
+        return f"{self.id} [{self.status}] {self.text}" + (f" (in {self.phase})" if self.phase else "")
+
 
 class State(Frozen):
     """Working memory, as far as the checkers have verified it."""

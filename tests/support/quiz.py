@@ -10,6 +10,7 @@ from pathlib import Path
 
 from nightschool import Task
 from nightschool.components.memory import write_memory
+from nightschool.components.versions import Version
 from nightschool.flows import history
 from nightschool.flows.night import run_proposal
 from nightschool.flows.observer import Silent
@@ -97,6 +98,17 @@ def audit(workspace):
 def rows(workspace, query):
     with transaction(workspace) as store:
         return store._connection.execute(query).fetchall()
+
+
+def traces(workspace, where="true"):
+    ids = [id for (id,) in rows(workspace, f"SELECT id FROM traces WHERE {where} ORDER BY seq")]
+    with transaction(workspace) as store:
+        return store.episodes.traces(ids)
+
+
+def start_from(workspace, memory):
+    history.active_version(workspace, Version.of(memory))
+    return workspace
 
 
 def files_of(folder):

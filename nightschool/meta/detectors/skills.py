@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from nightschool.components.skills import Skill
 from nightschool.components.words import identifiers, mentions, stems
 from nightschool.harness.goals import declines
-from nightschool.harness.retrieve import ALREADY_READ
+from nightschool.harness.retrieve import ALREADY_READ, WEAK_LINK
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import asked_for, final_goals, given, goals_before, named_tools
 from nightschool.meta.signs import Kind, Sign
@@ -26,7 +26,7 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
             ):
                 yield sign
         for left in step.passed_over:
-            if left.event != "tool_error" and left.reason != ALREADY_READ and left.skill not in read:
+            if left.event != "tool_error" and left.reason not in (ALREADY_READ, WEAK_LINK) and left.skill not in read:
                 yield Sign(Kind.NOT_DELIVERED, max(index - 1, 0), left.reason, left.skill)
     # A skill that names no tool and no error can only come by a rule of its own.
     for goal in final_goals(trace) if trace.failed else ():
@@ -75,6 +75,9 @@ def _on_topic(skill: Skill, delivery: Delivery, trace: Trace, evidence: Evidence
     step, previous = trace.steps[index], trace.steps[index - 1] if index else None
     errors = [seen for seen in previous.observations if not seen.ok] if previous else []
     if any(skill in evidence.memory.library.about_error(seen.call.name, seen.content) for seen in errors):
+        return True
+    drafted = previous.calls if previous and delivery.event == "drafted_write" else ()
+    if any(skill in evidence.memory.library.about_tool(call.name) for call in drafted):
         return True
     if delivery.event == "drafted_write" and previous and skill.tools:
         return any(call.name in skill.tools for call in previous.calls)

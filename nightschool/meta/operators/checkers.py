@@ -11,7 +11,7 @@ from nightschool.harness.goals import verb
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.detectors.contrasts import CONFIRMATION
 from nightschool.meta.evidence import Evidence
-from nightschool.meta.operators.wording import entry_name, template
+from nightschool.meta.operators.wording import entry_name, goal_names, matches, template
 from nightschool.meta.reading import hollow, moves, named_tools, parameters_of, shared_arguments
 from nightschool.meta.screen import MAX_OPERATIONS
 from nightschool.meta.signs import Kind
@@ -58,7 +58,7 @@ def _checks(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
         case Kind.HOLLOW_RECEIPT:
             trace, sign = cluster.members[0]
             word = next(filter(None, (hollow(seen.content) for seen in trace.steps[sign.step].observations)))
-            require = "!" + _matches("result", rf"\b{word}\b")
+            require = "!" + matches("result", rf"\b{word}\b")
             names = tuple(tool.name for tool in writers)
             yield Check(name=entry_name(f"{word} is no receipt"), kind="completion", tools=names, require=require)
         case Kind.REPEATED_WRITE | Kind.OVERRAN:
@@ -80,17 +80,9 @@ def _checks(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
                 yield _closes_only_its_own(first.name)
 
 
-def _matches(variable: str, pattern: str) -> str:
-    return f"{variable}.matches({json.dumps(f'(?i){pattern}', ensure_ascii=False)})"
-
-
-def _goal_names(tool: str) -> str:
-    return _matches("goal", min(verb(tool), default=tool))
-
-
 def _closes_only_its_own(tool: str) -> Check:
     name = entry_name(f"{tool} closes only its own")
-    return Check(name=name, kind="completion", tools=(tool,), require=_goal_names(tool))
+    return Check(name=name, kind="completion", tools=(tool,), require=goal_names(tool))
 
 
 def _asked(cluster: Cluster, writers: list[Tool]) -> list[str]:
@@ -111,7 +103,7 @@ def _use_the_named_tool(wanted: Tool, writers: list[Tool]) -> Check:
         name=entry_name(f"use {wanted.name} when asked"),
         kind="pre_write",
         tools=tuple(tool.name for tool in others),
-        require=f'!{_goal_names(wanted.name)} || goal.contains(tool) || goal_error != ""',
+        require=f'!{goal_names(wanted.name)} || goal.contains(tool) || goal_error != ""',
         message=f"First call {template(wanted, {key: key for key in shared})}.",
     )
 
@@ -132,7 +124,7 @@ def _off_limits(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
         yield Check(
             name=entry_name(f"decline {word}"),
             kind="pre_write",
-            require=f"!({name} in args && {_matches(f'args[{name}]', word)})",
+            require=f"!({name} in args && {matches(f'args[{name}]', word)})",
             message=f"{{{key}}} must not be changed. Say that you cannot.",
         )
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from nightschool.components.entry import tokens
 from nightschool.components.patches import RetrievalPatch
 from nightschool.components.retrieval import Retrieval, Rule
-from nightschool.harness.retrieve import ALREADY_READ, OVER_BUDGET
+from nightschool.harness.retrieve import ALREADY_READ, OVER_BUDGET, WEAK_LINK
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.operators.wording import entry_name
@@ -28,7 +28,7 @@ def repairs(cluster: Cluster, evidence: Evidence) -> Iterator[tuple[RetrievalPat
         for trace in cluster.traces
         for step in trace.steps
         for left in step.passed_over
-        if left.skill == skill.name and left.reason != ALREADY_READ
+        if left.skill == skill.name and left.reason not in (ALREADY_READ, WEAK_LINK)
     )
     if not left_out:
         by_goal = Rule(name="best-for-goal", event="turn", match="goal", limit=1)

@@ -1,16 +1,26 @@
-"""Names for entries, and calls written out for the agent."""
+"""Names for entries, conditions, and calls written out for the agent."""
 
+import json
 import re
 from collections.abc import Mapping
 
 from nightschool.contract import Tool
 from nightschool.frozen import digest
+from nightschool.harness.goals import verb
 from nightschool.meta.reading import parameters_of
 
 
 def entry_name(text: str) -> str:
     words = re.findall(r"[a-z0-9]+", text.lower())
     return "-".join(words[:7])[:64].strip("-") or f"entry-{digest(text, 6)}"
+
+
+def matches(variable: str, pattern: str) -> str:
+    return f"{variable}.matches({json.dumps(f'(?i){pattern}', ensure_ascii=False)})"
+
+
+def goal_names(tool: str) -> str:
+    return matches("goal", min(verb(tool), default=tool))
 
 
 def template(tool: Tool, known: Mapping[str, str]) -> str:

@@ -1,0 +1,85 @@
+"""Upkeep: one patch that retires the skills that are never delivered, and merges those that say the same.
+
+It is no part of the meta-agent, because it counts deliveries on held-out tasks too. It writes no text of its own.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from nightschool.components.memory import Memory
+from nightschool.components.patches import SkillsPatch, patch_key, touches_pinned
+from nightschool.components.skills import Skill
+from nightschool.components.twins import twins
+from nightschool.flows import candidates
+from nightschool.flows.rollouts import Job
+from nightschool.flows.session import Session
+from nightschool.meta.agent import Draft
+from nightschool.records.history import UPKEEP, Proposal
+from nightschool.store.database import transaction
+
+
+async def tidied(session: Session, wanted: Collection[str], may_spend: bool) -> Proposal | None:
+    """`wanted` are skills that failing episodes lacked. `may_spend` allows a patch that replay cannot vouch for."""
+    if any(draft.author == UPKEEP for draft in candidates.under_way(session)) or not _drafts(session, wanted):
+        return None
+    # A skill that training never needed may serve a held-out task. Tonight's gate shares these episodes.
+    covered = {trace.task for trace in candidates.recorded(session)}
+    unseen = [task for task in session.setting.tasks("heldout") if task.id not in covered]
+    await session.scores([Job(task, session.parent, session.run.id) for task in unseen], "Upkeep")
+    if session.rollouts.exhausted:
+        return None
+    proposals = [candidates.proposal_for(draft, session) for draft in _drafts(session, wanted)]
+    tests = ("unchanged", "no worse") if may_spend else ("unchanged",)
+    return next((proposal for test in tests for proposal in proposals if proposal.test == test), None)
+
+
+def _drafts(session: Session, wanted: Collection[str]) -> list[Draft]:
+    """Retiring and merging, then retiring alone."""
+    memory, pinned = session.parent.memory, session.workspace.config.memory.pinned
+    with transaction(session.workspace) as store:
+        traces = store.episodes.traces(store.episodes.newest(candidates.REPLAYED_TRACES))
+    traces = list({trace.id: trace for trace in (*traces, *candidates.recorded(session))}.values())
+    delivered = Counter(delivery.skill for trace in traces for step in trace.steps for delivery in step.delivered)
+    attached = {path.split("/")[1] for path in memory.attachments}
+    free = [skill for skill in memory.skills if not touches_pinned(SkillsPatch(remove=(skill.name,)), pinned)]
+    groups = twins(sorted(free, key=lambda skill: -delivered[skill.name]))
+    copies = {skill.name for group in groups for skill in group[1:]}
+    spared = {*attached, *(set(wanted) - copies)}
+    dead = [skill.name for skill in free if not delivered[skill.name] and skill.name not in spared]
+    retire = f"Retire {_count(dead)} that no episode of the last {len(traces):,} was given." if dead else ""
+    put, merged = _merged(groups, dead, attached | _named(memory))
+    merge = f"Merge {_count(merged)} into the one that says the same and is delivered most." if merged else ""
+    patches = [(SkillsPatch(put=put, remove=(*dead, *merged)), f"{retire} {merge}".strip())]
+    patches += [(SkillsPatch(remove=tuple(dead)), retire)] if put or merged else []
+    tried = set(map(patch_key, candidates.tried(session)))
+    return [
+        Draft(patch, patch.apply(memory), None, why, UPKEEP)
+        for patch, why in patches
+        if patch.remove and patch_key(patch) not in tried
+    ]
+
+
+def _merged(
+    groups: Iterable[Sequence[Skill]], dead: Collection[str], kept: Collection[str]
+) -> tuple[tuple[Skill, ...], list[str]]:
+    """The skills that take on their twins' situations, and those twins."""
+    put, merged = [], []
+    for first, *rest in groups:
+        # Giving errors to a skill that has none would stop it coming after its tool's other errors.
+        alike = [skill for skill in rest if skill.name not in kept and bool(skill.errors) == bool(first.errors)]
+        if first.name in dead or not alike:
+            continue
+        tools = tuple(dict.fromkeys(tool for skill in (first, *alike) for tool in skill.tools))
+        errors = tuple(dict.fromkeys(error for skill in (first, *alike) for error in skill.errors))
+        put += [first.but(tools=tools, errors=errors)] if (tools, errors) != (first.tools, first.errors) else []
+        merged += [skill.name for skill in alike if skill.name not in dead]
+    return tuple(put), merged
+
+
+def _named(memory: Memory) -> set[str]:
+    policy = memory.retrieval
+    return {*(name for rule in policy.rules for name in rule.skills), *(link.skill for link in policy.links)}
+
+
+def _count(skills: Sequence[str]) -> str:
+    return f"{len(skills)} skill{'s' * (len(skills) > 1)}"

@@ -1,0 +1,78 @@
+"""Memory gets smaller. Every model is scripted."""
+
+import asyncio
+from dataclasses import replace
+
+from nightschool.components.retrieval import Retrieval
+from nightschool.components.skills import Skill
+from nightschool.flows import history
+from nightschool.flows.evaluation import evaluate
+from nightschool.flows.observer import Silent
+from tests.meta.cases import BOARD, INSPECT, WORKING
+from tests.support.quiz import start_from
+from tests.support.workspaces import make_workspace, night
+
+PLACES = "attic barn cellar dock garage hall kiosk loft office porch quay roof shed tower vault".split()
+DEAD = [Skill(name=f"lost-in-{p}", description=p, body=f"Search the {p}.", errors=(f"lost in {p}",)) for p in PLACES]
+COPIES = [INSPECT.but(name=f"flagged-{place}") for place in PLACES]
+AUTO = {"auto": True}
+
+
+def with_skills(*skills):
+    return replace(BOARD, skills=tuple(sorted(skills, key=lambda skill: skill.name)))
+
+
+def skills_of(home):
+    return [skill.name for skill in history.active_version(home).memory.skills]
+
+
+def sealed_score(home):
+    return asyncio.run(evaluate(home, 1, Silent())).arms["active"].mean
+
+
+def test_thirty_duplicate_or_dead_skills_go_by_replay_with_no_loss(tmp_path, server):
+    home = make_workspace(tmp_path, server.url, options={"test": 20}, approval=AUTO, memory={"pinned": ["checkers"]})
+    start_from(home, with_skills(INSPECT, *DEAD, *COPIES))
+    before = sealed_score(home)
+
+    (tidy,) = [patch for patch in night(home).proposals if patch.author == "upkeep"]
+
+    assert (tidy.test, tidy.status, skills_of(home)) == ("unchanged", "applied", ["flagged"])
+    assert sealed_score(home) == before > 0.5
+
+
+def test_twins_that_are_both_delivered_are_merged_by_non_inferiority(tmp_path, server):
+    long = "This order has a flag on it, and so it has notes to read. Call inspect({order})."
+    first, second = INSPECT.but(body=long), INSPECT.but(name="notes", body=f"Mind: {long}", errors=("flagged", "held"))
+    home = make_workspace(tmp_path, server.url, options={"train": 2, "heldout": 60}, gate={"candidates": 3})
+
+    (tidy,) = [p for p in night(start_from(home, with_skills(first, second))).proposals if p.author == "upkeep"]
+
+    assert (tidy.test, tidy.verdict.outcome, tidy.patch.remove) == ("no worse", "pass", ("notes",))
+    assert tidy.patch.put[0].errors == ("is flagged", "flagged", "held")
+
+
+def test_pinned_skills_and_those_that_only_held_out_tasks_need_are_kept(tmp_path, server):
+    home = make_workspace(tmp_path, server.url, options={"train": 1}, memory={"pinned": ["skills/lost-in-attic"]})
+
+    outcome = night(start_from(home, with_skills(INSPECT, *DEAD[:2])))
+
+    assert [patch.patch.remove for patch in outcome.proposals] == [("lost-in-barn",)]
+    assert night(home).proposals == []
+
+
+def test_a_skill_that_retrieval_keeps_back_is_not_taken_for_dead(tmp_path, server):
+    starved = replace(WORKING, retrieval=Retrieval(max_tokens=0))
+    outcome = night(start_from(make_workspace(tmp_path, server.url), starved))
+    assert [patch.patch.component for patch in outcome.proposals] == ["retrieval"]
+
+
+def test_a_relevant_but_misleading_skill_is_diagnosed_and_retired(tmp_path, server):
+    planted = Skill(name="shipping", description="How to ship.", body="Call cancel({order}).", tools=("ship",))
+    home = start_from(make_workspace(tmp_path, server.url, approval=AUTO), with_skills(INSPECT, planted))
+
+    (patch,) = night(home).proposals
+
+    assert patch.diagnosis.summary == "The agent followed the skill shipping into failure"
+    assert patch.verdict.gain > 0.3
+    assert skills_of(home) == ["flagged"]
