@@ -1,6 +1,7 @@
 """`nightschool.toml`. Secrets are never in it: they come from the environment."""
 
 import difflib
+import re
 import tomllib
 from datetime import datetime
 from pathlib import Path
@@ -41,6 +42,14 @@ def _cron(expression: str) -> str:
     except CronSimError as error:
         raise ValueError(f'must be a cron line such as "0 2 * * *" ({error})') from None
     return expression
+
+
+def _cluster(where: Any) -> Any:
+    if type(where) is int and 1 <= where <= 256:
+        return where
+    if isinstance(where, str) and re.fullmatch(r"(\w+://)?\S+:\d+", where):
+        return where
+    raise ValueError('must be a count of local workers from 1 to 256, or an address such as "tcp://scheduler:8786"')
 
 
 Url = Annotated[str, AfterValidator(_http)]
@@ -147,6 +156,8 @@ class Config(Frozen):
     """`module:factory`, a bundled environment's name, or `command`."""
     options: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for the environment's factory."""
+    dask: Annotated[Any, AfterValidator(_cluster)] = None
+    """A Dask scheduler's address, or a count of local workers."""
     agent: AgentConfig | None = None
     meta: MetaConfig | None = None
     command: CommandConfig | None = None
@@ -164,7 +175,7 @@ class Config(Frozen):
         return self.agent
 
 
-_TABLES = [name for name in Config.model_fields if name not in ("environment", "options")]
+_TABLES = [name for name in Config.model_fields if name not in ("environment", "options", "dask")]
 _FORMS = {
     "api_key_env": 'the name of a variable, such as "MY_API_KEY", and not the key itself',
     "pinned": 'a component or component/name, such as "checkers" or "skills/refund-*"',

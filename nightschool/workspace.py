@@ -36,7 +36,7 @@ class Workspace:
 
     @cached_property
     def redactor(self) -> Redactor:
-        models = (self.config.agent, self.config.meta)
+        models = (self.config.agent, self.config.agent and self.config.agent.side, self.config.meta)
         names = [self.config.approval.webhook_env, *(model.api_key_env for model in models if model)]
         secrets = [re.escape(value) for name in names if len(value := os.environ.get(name or "", "")) >= 8]
         return Redactor([*self.config.traces.redact, *secrets])

@@ -4,7 +4,7 @@ from typing import Any
 
 from nightschool.cli.terminal import table
 from nightschool.records.history import Proposal, Run
-from nightschool.report.review import Review, points
+from nightschool.report.review import Review
 from nightschool.report.sealed import tables
 from nightschool.traces.trace import Usage
 from nightschool.workspace import Workspace

@@ -1,66 +1,68 @@
-"""Episodes at once under the model's limit and budget, in the night's own process or on a worker."""
+"""One batch of episodes on a Dask worker. It brings all that it needs but code and keys, and leaves nothing behind."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from nightschool.components.versions import Version
-from nightschool.contract import Task
-from nightschool.envs.runner import Runner
-from nightschool.llm.budget import OutOfBudget
-from nightschool.llm.model import Model
-from nightschool.traces.trace import Trace
-
-Keep = Callable[[Trace], Awaitable[None]]
-"""Takes each trace as its episode ends."""
-
-
-class Planned(NamedTuple):
-    task: Task
-    version: Version
-    header: Trace
-
-
-class Venue(Protocol):
-    """Where episodes run."""
-
-    async def run(self, episodes: Sequence[Planned], keep: Keep) -> str:
-        """Begins them in order. Gives the budget's limit that stopped it, or else nothing."""
+from nightschool.config import Config
+from nightschool.errors import BadInput, NightschoolError
+from nightschool.flows.setting import runner_for
+from nightschool.flows.venue import Planned, ThisProcess
+from nightschool.llm.budget import Budget, Share
+from nightschool.llm.limit import Limit
+from nightschool.llm.model import connect
+from nightschool.traces.trace import Trace, Usage, serialised
+from nightschool.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class ThisProcess:
-    runner: Runner
-    model: Model
+class Batch:
+    root: str
+    config: Config
+    versions: dict[str, Version]
+    episodes: list[tuple[Trace, str, str]]
+    """Each one's header, version and prompt. A task's data need not pickle, so the worker finds it by its id."""
+    share: Share
+    ceiling: int
+    width: float
+    """Where the worker's last batch left its limit."""
 
-    async def run(self, episodes: Sequence[Planned], keep: Keep) -> str:
-        exhausted, playing, ended = "", 0, asyncio.Event()
 
-        async def play(episode: Planned) -> None:
-            nonlocal exhausted, playing
-            trace = await self.runner.run(*episode, self.model)
-            if trace.ending == "out_of_budget":
-                exhausted = trace.error
-            await keep(trace)
-            playing -= 1
-            ended.set()
+@dataclass
+class Returned:
+    traces: list[str] = field(default_factory=list)
+    """As JSON, with the worker's own secrets redacted."""
+    spent: Usage = field(default_factory=Usage)
+    width: float = 1
+    exhausted: str = ""
+    error: NightschoolError | None = None
 
+
+def play(batch: Batch) -> Returned:
+    returned = Returned()
+    try:
+        asyncio.run(_play(batch, returned))
+    except NightschoolError as error:  # The episodes that had finished go home all the same.
+        returned.error = error
+    return returned
+
+
+async def _play(batch: Batch, returned: Returned) -> None:
+    workspace = Workspace(Path(batch.root) if Path(batch.root).is_dir() else Path.cwd(), batch.config)
+    runner = runner_for(workspace)
+    tasks = {(task.id, task.prompt): task for task in runner.tasks}
+    if unknown := [header.task for header, _, prompt in batch.episodes if (header.task, prompt) not in tasks]:
+        raise BadInput(f"A Dask worker's task {unknown[0]} is missing or differs. Give it this workspace's tasks.")
+    planned = [Planned(tasks[h.task, prompt], batch.versions[version], h) for h, version, prompt in batch.episodes]
+
+    async def keep(trace: Trace) -> None:
+        returned.traces.append(workspace.redactor.json(serialised(trace)))
+
+    with connect(batch.config.require_agent(), workspace.root) as model:
+        model.budget, model.limit = Budget.of(batch.share), Limit(batch.ceiling, batch.width)
         try:
-            async with asyncio.TaskGroup() as group:
-                for episode in episodes:
-                    while not self.model.limit.has_room(playing):
-                        ended.clear()
-                        await ended.wait()
-                    if exhausted:
-                        break
-                    try:
-                        self.model.budget.start_episode()
-                    except OutOfBudget as limit:
-                        exhausted = str(limit)
-                        break
-                    playing += 1
-                    group.create_task(play(episode))
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
-        return exhausted
+            async with runner.running(model):
+                returned.exhausted = await ThisProcess(runner, model).run(planned, keep)
+        finally:
+            returned.spent, returned.width = model.budget.spent, model.limit.width

@@ -9,9 +9,9 @@ from uuid import uuid4
 from nightschool.components.versions import Version
 from nightschool.contract import Task
 from nightschool.errors import RunFailed
-from nightschool.flows.batch import Planned, Venue
 from nightschool.flows.observer import Observer
 from nightschool.flows.setting import Setting
+from nightschool.flows.venue import Planned, Venue
 from nightschool.frozen import digest
 from nightschool.llm.model import Model
 from nightschool.store.database import transaction

@@ -1,18 +1,20 @@
 """One run's life: the lock, the model, the budget, and the record that lets it resume."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from nightschool.components.versions import Version
 from nightschool.config import ModelConfig
 from nightschool.errors import BadInput, NightschoolError
+from nightschool.flows.cluster import open_cluster
 from nightschool.flows.history import active_version
 from nightschool.flows.lock import exclusive
 from nightschool.flows.observer import Observer
 from nightschool.flows.rollouts import Job, Rollouts
 from nightschool.flows.setting import Setting
+from nightschool.flows.venue import ThisProcess
 from nightschool.harness.replay import Replayer
 from nightschool.llm.budget import Budget
 from nightschool.llm.model import Model, connect
@@ -85,10 +87,15 @@ async def open_session(workspace: Workspace, kind: Kind, observer: Observer) -> 
         model.budget = Budget(config.budget, run.usage, run.episodes, run.seconds)
         if meta:
             meta.budget = model.budget
-        rollouts = Rollouts(workspace, setting, model, run.id, observer)
+        rollouts = Rollouts(workspace, setting, model, ThisProcess(setting.runner, model), run.id, observer)
         session = Session(workspace, setting, parent, run, rollouts, observer, meta)
         try:
-            async with setting.runner.running(model):
+            async with AsyncExitStack() as running:
+                if config.dask:
+                    observer.say("Connecting to Dask.")
+                    rollouts.venue = await running.enter_async_context(open_cluster(workspace, model))
+                else:
+                    await running.enter_async_context(setting.runner.running(model))
                 yield session
         except BaseException as error:
             reason = str(error) if isinstance(error, NightschoolError) else repr(error)

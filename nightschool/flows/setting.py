@@ -13,7 +13,12 @@ from nightschool.store.database import transaction
 from nightschool.workspace import Workspace
 
 _SAMPLING = dict.fromkeys(("model", "temperature", "max_tokens"), True)
-_BEHAVIOUR: dict[str, Any] = _SAMPLING | {"tool_calls": True, "max_steps": True, "conversation": True, "side": _SAMPLING}
+_BEHAVIOUR: dict[str, Any] = _SAMPLING | {
+    "tool_calls": True,
+    "max_steps": True,
+    "conversation": True,
+    "side": _SAMPLING,
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Setting:
     @classmethod
     def load(cls, workspace: Workspace) -> "Setting":
         """Stores nothing: an assignment becomes binding when a run uses it."""
-        runner = _runner(workspace)
+        runner = runner_for(workspace)
         with transaction(workspace) as store:
             return cls(runner, assign(runner.tasks, *store.ledger.splits()))
 
@@ -60,7 +65,7 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float) else None
 
 
-def _runner(workspace: Workspace) -> Runner:
+def runner_for(workspace: Workspace) -> Runner:
     if workspace.config.environment == "command":
         from nightschool.proxy.runner import CommandRunner  # Only this one needs aiohttp.
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple, Self
 
 from nightschool.config import BudgetConfig
 from nightschool.traces.trace import Usage
@@ -12,12 +13,27 @@ class OutOfBudget(Exception):
     """The message names the limit that was reached."""
 
 
+class Share(NamedTuple):
+    """The part of a budget that another process may spend."""
+
+    limits: BudgetConfig
+    usd: float
+    seconds: float
+    """Already gone."""
+
+
 class Budget:
     def __init__(self, limits: BudgetConfig, spent: Usage | None = None, episodes: int = 0, seconds: float = 0) -> None:
         """The last three are what a resumed night has already used."""
         self.limits, self.spent, self.episodes = limits, spent or Usage(), episodes
         self._started = time.monotonic() - seconds
-        self._reserved = 0.0
+        self._reserved = self._lent = 0.0
+
+    @classmethod
+    def of(cls, share: Share) -> Self:
+        budget = cls(share.limits, seconds=share.seconds)
+        budget._reserved = (share.limits.max_usd or 0) - share.usd
+        return budget
 
     @property
     def seconds(self) -> float:
@@ -41,6 +57,17 @@ class Budget:
 
     def charge(self, usage: Usage) -> None:
         self.spent += usage
+
+    def lend(self, ways: int) -> Share:
+        """One of `ways` equal shares of the dollars that are neither spent nor lent."""
+        usd = max(0.0, (self.limits.max_usd or 0) - (self.spent.usd or 0) - self._lent) / ways
+        self._lent += usd
+        return Share(self.limits, usd, self.seconds)
+
+    def settle(self, share: Share, spent: Usage | None) -> None:
+        """If no one can say what was spent of it, all of it was."""
+        self._lent -= share.usd
+        self.charge(spent or Usage(usd=share.usd))
 
     def _check(self, usd: float) -> None:
         dollars, minutes = self.limits.max_usd, self.limits.max_minutes

@@ -9,9 +9,9 @@ from contextlib import asynccontextmanager
 class Limit:
     """One number bounds both the episodes that are begun and the calls of those under way, so a cut acts at once."""
 
-    def __init__(self, ceiling: int) -> None:
+    def __init__(self, ceiling: int, width: float | None = None) -> None:
         self.ceiling, self.cuts = ceiling, 0
-        self._shortfall, self._calls = 0.0, 0
+        self._shortfall, self._calls = max(0.0, ceiling - (width or ceiling)), 0
         self._waiting: deque[asyncio.Future[None]] = deque()
 
     @property

@@ -9,14 +9,14 @@ from nightschool.components.memory import Component, Memory
 from nightschool.components.patches import PATCH_TYPES, Patch, PatchMisfit
 from nightschool.meta.clusters import Cluster, find_clusters
 from nightschool.meta.consult import MetaModel, NoValidReply
+from nightschool.meta.evidence import Evidence
 from nightschool.meta.operators import repairs
 from nightschool.meta.screen import Screen, Screened
-from nightschool.meta.evidence import Evidence
 from nightschool.meta.surveys import SURVEYS
 from nightschool.meta.surveys.finding import Finding
-from nightschool.traces.trace import Trace
 from nightschool.records.diagnosis import Diagnosis
 from nightschool.records.history import REPAIR_OPERATORS
+from nightschool.traces.trace import Trace
 
 MAX_CONSULTED = 6
 """The clusters that a meta model is asked about in one night."""

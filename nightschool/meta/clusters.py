@@ -1,13 +1,12 @@
 """Failures grouped by their signs, and ranked by the score that each group lost."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from math import comb
 
 from nightschool.frozen import digest
 from nightschool.meta.detectors import detector
 from nightschool.meta.evidence import Evidence
-from nightschool.meta.reading import error_shape
 from nightschool.meta.signs import Kind, Sign
 from nightschool.records.diagnosis import Citation, Diagnosis
 from nightschool.traces.trace import Trace

@@ -62,7 +62,9 @@ def transaction(workspace: Workspace) -> Iterator[Store]:
         ):
             connection.begin()
             migrate(connection, str(path))
-            store = Store(Arrivals(connection), Episodes(connection), Ledger(connection), Production(connection), connection)
+            store = Store(
+                Arrivals(connection), Episodes(connection), Ledger(connection), Production(connection), connection
+            )
             _point_to_active(store, workspace)
             yield store
             connection.commit()

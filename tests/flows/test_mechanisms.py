@@ -44,7 +44,9 @@ def dawdler(body):
     if "notify" in made:
         return say("Done.")
     stuck = parcel % 2 and "already been made" not in messages[-1]["content"]
-    return call("notify" if "post" in made else "weigh" if stuck or not made else "post", f"c{len(made)}", parcel=parcel)
+    return call(
+        "notify" if "post" in made else "weigh" if stuck or not made else "post", f"c{len(made)}", parcel=parcel
+    )
 
 
 def test_a_night_turns_reminders_on_for_the_cue_that_precedes_failure(tmp_path, server):
@@ -90,7 +92,9 @@ def test_a_night_links_a_skill_to_the_error_that_its_advice_gets_past(tmp_path, 
 
     (patch,) = night(home).proposals
 
-    assert {(link.skill, link.error) for link in patch.patch.put} == {("notes", "order # is flagged. Inspect it first.")}
+    assert {(link.skill, link.error) for link in patch.patch.put} == {
+        ("notes", "order # is flagged. Inspect it first.")
+    }
     assert patch.verdict.gain > 0
     assert {d.skill for step in steps_of(home, patch.version) for d in step.delivered} == {"notes"}
 

@@ -11,7 +11,7 @@ from nightschool.flows.observer import Silent
 from nightschool.workspace import Workspace
 
 
-def make_workspace(root, url, environment="order-desk", **tables):
+def make_workspace(root, url, environment="order-desk", dask=None, **tables):
     """A small order-desk on a scripted model. Each keyword is a table of the config, merged over the defaults."""
     defaults = {
         "options": {"train": 8, "heldout": 20, "test": 6} if environment == "order-desk" else {},
@@ -19,6 +19,7 @@ def make_workspace(root, url, environment="order-desk", **tables):
         "gate": {"plan": "single", "candidates": 1},
     }
     lines = [f"environment = {json.dumps(environment)}"] if environment else []
+    lines += [f"dask = {json.dumps(dask)}"] if dask else []
     for name in defaults | tables:
         table = defaults.get(name, {}) | tables.get(name, {})
         lines += [f"[{name}]", *(f"{key} = {json.dumps(value)}" for key, value in table.items() if value is not None)]

@@ -76,7 +76,9 @@ def survey(evidence: Evidence) -> Finding | None:
 
 def _cases(trace: Trace) -> Iterator[tuple[_Situation, _Case]]:
     def delivered(step: int, event: str) -> frozenset[str]:
-        return frozenset(d.skill for after in trace.steps[step + 1 : step + 2] for d in after.delivered if d.event == event)
+        return frozenset(
+            d.skill for after in trace.steps[step + 1 : step + 2] for d in after.delivered if d.event == event
+        )
 
     for index, step in enumerate(trace.steps):
         for call in (call for call in step.calls if call.writes):

@@ -43,6 +43,8 @@ def _spoken(cue: Cue, traces: Sequence[Trace], evidence: Evidence) -> list[Sight
     found = []
     for trace in traces:
         steps = enumerate(evidence.replayer.steps(memory, trace))
-        said = (Sighting(trace, at, f"A reminder would say: {r.text}") for at, s in steps for r in s.reminders if r.text)
+        said = (
+            Sighting(trace, at, f"A reminder would say: {r.text}") for at, s in steps for r in s.reminders if r.text
+        )
         found += filter(None, [next(said, None)])
     return found

@@ -1,0 +1,168 @@
+"""Episodes on a Dask cluster: a batch for each worker at a time, each with its share of the limit and the budget."""
+
+import asyncio
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from nightschool.errors import BadInput, RunFailed
+from nightschool.flows.batch import Batch, Returned, play
+from nightschool.flows.venue import Keep, Planned
+from nightschool.llm.budget import OutOfBudget, Share
+from nightschool.llm.model import Model
+from nightschool.traces.trace import parse_trace
+from nightschool.workspace import Workspace
+
+ROUNDS = 8
+"""A batch holds this many times the episodes that its worker runs at once. A killed worker costs one batch."""
+CONNECT_SECONDS, NO_WORKER_SECONDS, POLL_SECONDS = 20, 60, 1
+
+
+class _Out(NamedTuple):
+    future: Any
+    episodes: list[Planned]
+    share: Share
+
+
+@dataclass
+class Cluster:
+    """A batch is tied to its worker. Left to itself Dask would run a lost one again, outside the budget."""
+
+    client: Any
+    workspace: Workspace
+    model: Model
+    _widths: dict[str, float] = field(default_factory=dict)
+
+    async def run(self, episodes: Sequence[Planned], keep: Keep) -> str:
+        queue, out, exhausted = deque(episodes), dict[str, _Out](), ""
+        failure: Exception | None = None
+        ended, loop = asyncio.Event(), asyncio.get_running_loop()
+        try:
+            while queue or out:
+                workers = await self._workers(wait=not out)
+                ended.clear()
+                for worker in [w for w, sent in out.items() if sent.future.done() or w not in workers]:
+                    returned = await self._collect(worker, out.pop(worker), keep)
+                    exhausted, failure = exhausted or returned.exhausted, failure or returned.error
+                used = workers[: self.model.concurrency]
+                idle = [worker for worker in used if worker not in out][: self.model.concurrency - len(out)]
+                while queue and idle and not (exhausted or failure):
+                    taken, exhausted = self._take(queue, len(used))
+                    if taken:
+                        sent = out[idle[0]] = self._send(idle[0], taken, len(used), len(idle))
+                        sent.future.add_done_callback(
+                            lambda _: loop.is_closed() or loop.call_soon_threadsafe(ended.set)
+                        )
+                    idle.pop(0)
+                if exhausted or failure:
+                    queue.clear()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(ended.wait(), POLL_SECONDS if out else 0)
+        finally:
+            for sent in out.values():
+                with suppress(Exception):
+                    sent.future.cancel()
+        if failure:
+            raise failure
+        return exhausted
+
+    def _take(self, queue: deque[Planned], workers: int) -> tuple[list[Planned], str]:
+        """An even number, so that a pair's arms stay together. Fewer near the end, so that the workers end together."""
+        at_once = self.model.concurrency // workers
+        size = min(at_once * ROUNDS, max(at_once, math.ceil(len(queue) / workers)))
+        taken: list[Planned] = []
+        try:
+            while queue and len(taken) < size + size % 2:
+                self.model.budget.start_episode()
+                taken.append(queue.popleft())
+        except OutOfBudget as limit:
+            return taken, str(limit)
+        return taken, ""
+
+    def _send(self, worker: str, episodes: list[Planned], workers: int, idle: int) -> _Out:
+        ceiling, share = self.model.concurrency // workers, self.model.budget.lend(idle)
+        batch = Batch(
+            str(self.workspace.root),
+            self.workspace.config,
+            {e.version.id: replace(e.version, memory=replace(e.version.memory)) for e in episodes},  # Less its index.
+            [(e.header, e.version.id, e.task.prompt) for e in episodes],
+            share,
+            ceiling,
+            self._widths.get(worker, ceiling),
+        )
+        return _Out(self.client.submit(play, batch, workers=[worker], pure=False), episodes, share)
+
+    async def _collect(self, worker: str, sent: _Out, keep: Keep) -> Returned:
+        """A batch that did not come home is kept as lost episodes, which are then tried again like any others."""
+        try:
+            returned: Returned = await asyncio.to_thread(
+                sent.future.result, CONNECT_SECONDS if sent.future.done() else 0
+            )
+        except (Exception, asyncio.CancelledError) as error:
+            if (current := asyncio.current_task()) and current.cancelling():
+                raise
+            cause = f"failed with {error!r:.300}" if sent.future.status == "error" else "died"
+            sent.future.cancel()
+            self.model.budget.settle(sent.share, None)
+            for _, version, header in sent.episodes:
+                lost = f"the Dask worker at {worker} {cause}"
+                await keep(header.but(version=version.id, ending="infrastructure_error", error=lost))
+            return Returned()
+        self.model.budget.settle(sent.share, returned.spent)
+        self._widths[worker] = returned.width
+        for text in returned.traces:
+            await keep(parse_trace(text))
+        return returned
+
+    async def _workers(self, wait: bool) -> list[str]:
+        deadline = time.monotonic() + NO_WORKER_SECONDS
+        while True:
+            try:
+                workers = sorted(await asyncio.to_thread(self.client.nthreads))
+            except Exception as error:
+                raise RunFailed(f"The Dask scheduler is gone ({error}). Start it, and run again to resume.") from None
+            if workers or not wait:
+                return workers
+            if time.monotonic() > deadline:
+                raise RunFailed(f"The Dask cluster had no worker for {NO_WORKER_SECONDS} s. Start one, and run again.")
+            await asyncio.sleep(POLL_SECONDS)
+
+
+@asynccontextmanager
+async def open_cluster(workspace: Workspace, model: Model) -> AsyncIterator[Cluster]:
+    stack = ExitStack()
+    try:
+        yield Cluster(await asyncio.to_thread(_client, workspace.config.dask, stack), workspace, model)
+    finally:
+        await asyncio.to_thread(stack.close)
+
+
+def _client(where: int | str | None, stack: ExitStack) -> Any:
+    try:
+        from prefect_dask import DaskTaskRunner
+    except ImportError:
+        raise BadInput('`dask` is set, but its extra is missing. Install "nightschool[dask]", or remove it.') from None
+    local = {
+        "n_workers": where,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        "memory_limit": 0,
+        "silence_logs": logging.CRITICAL,
+    }
+    options: dict[str, Any] = {"address": where} if isinstance(where, str) else {"cluster_kwargs": local}
+    runner = DaskTaskRunner(**options, client_kwargs={"timeout": CONNECT_SECONDS})
+    runner.logger.setLevel(logging.CRITICAL)
+    try:
+        stack.enter_context(runner)
+        return runner.client
+    except (OSError, RuntimeError, ValueError) as error:
+        raise RunFailed(
+            f"Cannot use the Dask cluster (dask = {where!r}): {error}. Start it, or correct that."
+        ) from None

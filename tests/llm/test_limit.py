@@ -1,0 +1,57 @@
+import asyncio
+import threading
+import time
+
+from nightschool.llm.limit import Limit
+from tests.support.quiz import propose, pupil, rows
+from tests.support.server import Raw
+
+
+def test_refusals_of_one_moment_halve_the_limit_once_and_answers_restore_it():
+    limit = Limit(16)
+    for _ in range(16):
+        limit.back_off(0)
+    assert limit.width == 8
+    for _ in range(200):
+        limit.recover()
+    assert limit.width == 16
+
+
+def test_a_cancelled_wait_gives_its_place_back():
+    async def main():
+        limit = Limit(1)
+
+        async def turn():
+            async with limit.turn():
+                return "served"
+
+        async with limit.turn():
+            waiting = asyncio.ensure_future(turn())
+            await asyncio.sleep(0)
+            waiting.cancel()
+        return await asyncio.wait_for(turn(), 5)
+
+    assert asyncio.run(main()) == "served"
+
+
+def test_a_provider_that_takes_three_at_once_loses_no_episode_of_sixteen(quiz, server):
+    home, places = quiz(agent={"concurrency": 16}, options={"heldout": 40}), threading.Semaphore(3)
+
+    def crowded(body):
+        if not places.acquire(blocking=False):
+            return Raw(429, headers={"Retry-After": "0.1"})
+        time.sleep(0.05)
+        places.release()
+        return pupil(body)
+
+    server.script = crowded
+
+    assert propose(home, board="next").status == "pending"
+    assert rows(home, "SELECT count(*) FROM traces WHERE missing") == [(0,)]
+    assert len(server.requests) < 1.6 * 80
+
+
+def test_the_arms_of_a_pair_run_side_by_side(quiz, server):
+    propose(quiz(agent={"concurrency": 1}), board="next")
+    asked = [body["messages"][1]["content"][:30] for body in server.requests]
+    assert asked[::2] == asked[1::2] and len(set(asked)) == 20
