@@ -42,6 +42,11 @@ class Cluster:
         queue, out, exhausted = deque(episodes), dict[str, _Out](), ""
         failure: Exception | None = None
         ended, loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def wake(_: object) -> None:
+            with suppress(RuntimeError):  # The night is over.
+                loop.call_soon_threadsafe(ended.set)
+
         try:
             while queue or out:
                 workers = await self._workers(wait=not out)
@@ -55,9 +60,7 @@ class Cluster:
                     taken, exhausted = self._take(queue, len(used))
                     if taken:
                         sent = out[idle[0]] = self._send(idle[0], taken, len(used), len(idle))
-                        sent.future.add_done_callback(
-                            lambda _: loop.is_closed() or loop.call_soon_threadsafe(ended.set)
-                        )
+                        sent.future.add_done_callback(wake)
                     idle.pop(0)
                 if exhausted or failure:
                     queue.clear()
@@ -99,18 +102,11 @@ class Cluster:
 
     async def _collect(self, worker: str, sent: _Out, keep: Keep) -> Returned:
         """A batch that did not come home is kept as lost episodes, which are then tried again like any others."""
-        try:
-            returned: Returned = await asyncio.to_thread(
-                sent.future.result, CONNECT_SECONDS if sent.future.done() else 0
-            )
-        except (Exception, asyncio.CancelledError) as error:
-            if (current := asyncio.current_task()) and current.cancelling():
-                raise
-            cause = f"failed with {error!r:.300}" if sent.future.status == "error" else "died"
-            sent.future.cancel()
+        returned = await asyncio.to_thread(_result, sent.future)
+        if isinstance(returned, str):
             self.model.budget.settle(sent.share, None)
+            lost = f"the Dask worker at {worker} {returned}"
             for _, version, header in sent.episodes:
-                lost = f"the Dask worker at {worker} {cause}"
                 await keep(header.but(version=version.id, ending="infrastructure_error", error=lost))
             return Returned()
         self.model.budget.settle(sent.share, returned.spent)
@@ -133,18 +129,31 @@ class Cluster:
             await asyncio.sleep(POLL_SECONDS)
 
 
+def _result(future: Any) -> Returned | str:
+    """Or what became of its worker."""
+    try:
+        returned: Returned = future.result(CONNECT_SECONDS if future.done() else 0)
+    except (Exception, asyncio.CancelledError) as error:
+        cause = f"failed with {error!r:.300}" if future.status == "error" else "died"
+        future.cancel()
+        return cause
+    return returned
+
+
 @asynccontextmanager
 async def open_cluster(workspace: Workspace, model: Model) -> AsyncIterator[Cluster]:
     stack = ExitStack()
     try:
-        yield Cluster(await asyncio.to_thread(_client, workspace.config.dask, stack), workspace, model)
+        yield Cluster(await _client(workspace.config.dask, stack), workspace, model)
     finally:
         await asyncio.to_thread(stack.close)
 
 
-def _client(where: int | str | None, stack: ExitStack) -> Any:
+async def _client(where: int | str, stack: ExitStack) -> Any:
     try:
-        from prefect_dask import DaskTaskRunner
+        from distributed.comm.core import connect
+        from distributed.security import Security
+        from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         raise BadInput('`dask` is set, but its extra is missing. Install "nightschool[dask]", or remove it.') from None
     local = {
@@ -160,9 +169,10 @@ def _client(where: int | str | None, stack: ExitStack) -> Any:
     runner = DaskTaskRunner(**options, client_kwargs={"timeout": CONNECT_SECONDS})
     runner.logger.setLevel(logging.CRITICAL)
     try:
-        stack.enter_context(runner)
-        return runner.client
-    except (OSError, RuntimeError, ValueError) as error:
-        raise RunFailed(
-            f"Cannot use the Dask cluster (dask = {where!r}): {error}. Start it, or correct that."
-        ) from None
+        if isinstance(where, str):  # Dask's client would wait for ever on a port that accepts and says nothing.
+            greeting = connect(where, **Security().get_connection_args("client"))
+            await (await asyncio.wait_for(greeting, CONNECT_SECONDS)).close()
+        return await asyncio.to_thread(lambda: stack.enter_context(runner).client)
+    except Exception as error:
+        cause = str(error) or "it does not answer"
+        raise RunFailed(f"Cannot use the Dask cluster {where!r}: {cause}. Start it, or correct `dask`.") from None

@@ -19,7 +19,7 @@ def whole_library(session: Session) -> str:
 
 def past_episodes(session: Session) -> str:
     """As many training episodes as fit in the tokens that memory itself may add, passes first, one a task."""
-    budget, parts, tasks = session.workspace.config.memory.max_tokens, ["Earlier episodes, on other tasks:"], set()
+    budget, parts, tasks = session.workspace.config.memory.max_tokens, ["Earlier episodes, on other tasks:"], set[str]()
     for trace in sorted(_training(session), key=lambda trace: (-(trace.score or 0), trace.task)):
         text = "\n".join(_lines(trace))
         if not tasks:  # Long episodes must not leave the baseline empty.

@@ -58,12 +58,13 @@ class Row(NamedTuple):
         seed = trace.seed if trace.seed is not None and abs(trace.seed) < 2**63 else None
         events = sum(len(s.user) + bool(s.text or s.calls) + len(s.observations) for s in trace.steps)
         errors = [_error(seen) for _, seen in trace.observations() if not seen.ok]
-        return cls(
+        values = (
             *(trace.id, trace.source, trace.task, seed, trace.run, trace.split, trace.version, trace.model),
             *(trace.score, trace.feedback, trace.ending, trace.missing, started),
             *(len(trace.steps), events, sum(len(step.calls) for step in trace.steps)),
             *(calls, tokens_in, tokens_out, used.usd, trace.opening[:2000], errors, body),
         )
+        return cls._make(values)
 
 
 def _error(seen: Observation) -> dict[str, Any]:

@@ -40,11 +40,9 @@ def survey(evidence: Evidence) -> Finding | None:
 def _spoken(cue: Cue, traces: Sequence[Trace], evidence: Evidence) -> list[Sighting]:
     """The first reminder of each episode that would have had one."""
     memory = replace(evidence.memory, retrieval=evidence.memory.retrieval.but(reminders=Reminders(cues=(cue,))))
-    found = []
+    found: list[Sighting] = []
     for trace in traces:
         steps = enumerate(evidence.replayer.steps(memory, trace))
-        said = (
-            Sighting(trace, at, f"A reminder would say: {r.text}") for at, s in steps for r in s.reminders if r.text
-        )
-        found += filter(None, [next(said, None)])
+        said = [(at, reminder.text) for at, step in steps for reminder in step.reminders if reminder.text]
+        found += [Sighting(trace, at, f"A reminder would say: {text}") for at, text in said[:1]]
     return found
