@@ -48,7 +48,7 @@ class ScriptedServer:
                 owner.requests.append(body)
                 owner.headers.append(dict(self.headers))
                 answer = owner.script(body)
-                raw = answer if isinstance(answer, Raw) else Raw(200, json.dumps(_completion(body, answer)))
+                raw = answer if isinstance(answer, Raw) else Raw(200, json.dumps(completion(body, answer)))
                 self.send_response(raw.status)
                 length = len(raw.body.encode())
                 for name, value in {
@@ -76,7 +76,7 @@ class ScriptedServer:
         self._server.server_close()
 
 
-def _completion(request, message):
+def completion(request, message):
     tokens_in, tokens_out = len(json.dumps(request["messages"])) // 4, len(json.dumps(message)) // 4
     choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if message.get("tool_calls") else "stop"}
     usage = {"prompt_tokens": tokens_in, "completion_tokens": tokens_out, "total_tokens": tokens_in + tokens_out}

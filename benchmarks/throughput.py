@@ -1,0 +1,63 @@
+"""A 1,000-episode night's call rate beside a bare litellm loop's: `python -m benchmarks.throughput`."""
+
+import asyncio
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+from benchmarks.slow_model import slow_model
+from nightschool.envs.order_desk import Desk
+from nightschool.flows.launch import evolve
+from nightschool.flows.observer import Silent
+from nightschool.llm.provider import litellm
+from nightschool.traces.chat import tool_schema
+from tests.support.workspaces import make_workspace
+
+LATENCY, AT_ONCE, BARE_CALLS = 0.5, 32, 40
+IDEAL = AT_ONCE / LATENCY
+
+T = TypeVar("T")
+
+
+class Stopwatch(Silent):
+    """Times the stages that run episodes, with the storing, replay and arithmetic that they include."""
+
+    seconds = 0.0
+
+    async def stage(self, name: str, work: Callable[[], Awaitable[T]]) -> T:
+        began = time.perf_counter()
+        result = await work()
+        self.seconds += (time.perf_counter() - began) * name.startswith(("collect", "gate"))
+        return result
+
+
+async def bare_rate(url: str) -> float:
+    messages = [{"role": "system", "content": Desk.instructions}, {"role": "user", "content": "Ship order 11."}]
+    request = {"model": "openai/scripted", "api_base": url, "api_key": "none", "tools": [*map(tool_schema, Desk.tools)]}
+
+    async def loop(calls: int) -> None:
+        for _ in range(calls):
+            await litellm().acompletion(messages=messages, **request)
+
+    await loop(1)
+    began = time.perf_counter()
+    await asyncio.gather(*(loop(BARE_CALLS) for _ in range(AT_ONCE)))
+    return AT_ONCE * BARE_CALLS / (time.perf_counter() - began)
+
+
+def main() -> None:
+    with slow_model(LATENCY) as url, tempfile.TemporaryDirectory() as folder:
+        bare = asyncio.run(bare_rate(url))
+        print(f"Bare litellm loop: {bare:.1f} calls/s, {bare / IDEAL:.1%} of the ideal {IDEAL:.0f}", flush=True)
+        tables = {"options": {"train": 200, "heldout": 400}, "agent": {"concurrency": AT_ONCE}}
+        watch, began = Stopwatch(), time.perf_counter()
+        run = evolve(make_workspace(Path(folder), url, **tables), watch).run
+        rate = run.usage.calls / watch.seconds
+        print(f"Night of {run.episodes:,} episodes: {rate:.1f} calls/s, {rate / IDEAL:.1%} of the ideal")
+        print(f"{run.usage.calls:,} calls in {watch.seconds:.0f} s of rollouts, {time.perf_counter() - began:.0f} s in all")
+
+
+if __name__ == "__main__":
+    main()

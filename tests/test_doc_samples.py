@@ -1,0 +1,98 @@
+"""The manual's commands and samples, run as they are written. Every model is scripted."""
+
+import gzip
+import re
+import shlex
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from nightschool.cli import parser
+from nightschool.components.memory import Memory, read_memory, write_memory
+from tests.support.quiz import pupil, rows
+from tests.support.workspaces import make_workspace
+
+ROOT = Path(__file__).parent.parent
+PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+
+
+def samples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+def commands(page):
+    lines = "".join([*samples(page, "sh"), *samples(page, "console")])
+    found = re.findall(r"(?m)^(?:\$ |uv run --extra local )?nightschool ([^&\n]*)", lines)
+    return [shlex.split(line, comments=True) for line in found]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_command_is_accepted(page):
+    assert all(parser().parse_args(line) for line in commands(page))
+
+
+@pytest.mark.parametrize("sample", samples("docs/memory.md", "yaml"), ids=lambda sample: sample.partition(":")[0])
+def test_memory_samples_load(sample, tmp_path):
+    files = {"board": "working_memory", "runbooks": "working_memory", "checks": "checkers"}
+    component = files.get(sample.partition(":")[0], "retrieval")
+    write_memory(Memory(), tmp_path)
+    (tmp_path / f"{component}.yaml").write_text(sample, "utf-8")
+    (tmp_path / "skills" / "flagged-orders").mkdir(parents=True)
+    (tmp_path / "skills" / "flagged-orders" / "SKILL.md").write_text(samples("docs/memory.md", "markdown")[0], "utf-8")
+
+    memory = read_memory(tmp_path)
+
+    assert getattr(memory, component) != getattr(Memory(), component)
+    assert memory.skills[0].errors == ("order # is flagged",)
+
+
+def test_the_sample_environment_passes_the_doctor(tmp_path, server, cli):
+    server.script = pupil
+    (tmp_path / "documented_env.py").write_text(samples("docs/environments.md", "python")[0], "utf-8")
+    home = make_workspace(tmp_path, server.url, "documented_env:make", options={"count": 100})
+    assert cli("doctor", "--workspace", home.root).code == 0
+
+
+def test_the_morning_commands_decide_a_patch(pending, cli, monkeypatch):
+    monkeypatch.chdir(pending.root)
+    (patch,) = cli("status", "--json").json["pending"]
+    morning = [line for line in commands("docs/nightly.md") if line[0] not in ("serve", "doctor")]
+
+    codes = {line[0]: cli(*(patch if word == "9f9287dc" else word for word in line)).code for line in morning}
+
+    assert codes == {"status": 0, "show": 0, "approve": 0, "reject": 2}  # It is too late to reject it.
+
+
+def test_the_report_the_export_and_its_query(pending, cli, monkeypatch):
+    monkeypatch.chdir(pending.root)
+    assert {cli(*line).code for page in ("docs/report.md", "docs/storage.md") for line in commands(page)} == {0}
+    assert sum(row[2] for row in duckdb.sql(samples("docs/storage.md", "sql")[0]).fetchall()) == 48
+
+
+def test_the_evaluation_commands(quiz, cli, monkeypatch):
+    monkeypatch.chdir(quiz().root)
+    quick = [line for line in commands("docs/evaluation.md") if "--model" not in line]
+    assert [cli(*line).code for line in quick] == [0, 0, 0]
+
+
+def test_the_import_commands_read_the_sample_files(workspace, cli, monkeypatch):
+    monkeypatch.chdir(workspace.root)
+    chat, native = samples("docs/traces.md", "json")
+    Path("logs").mkdir()
+    Path("logs/own.json").write_text(native, "utf-8")
+    Path("last-week.jsonl.gz").write_bytes(gzip.compress(chat.encode()))
+    Path("scores.csv").write_text(samples("docs/traces.md", "csv")[0], "utf-8")
+
+    assert {cli(*line).code for line in commands("docs/traces.md")} == {0}
+    assert rows(workspace, "SELECT count(*), count(score) FROM traces") == [(2, 2)]
+
+
+def test_the_sample_scorer_scores(workspace, cli, monkeypatch):
+    monkeypatch.chdir(workspace.root)
+    Path("grading.py").write_text(samples("docs/traces.md", "python")[0], "utf-8")
+    unscored = samples("docs/traces.md", "json")[1].replace('"score": 0, ', "").replace('"ok": false', '"ok": true')
+    Path("own.json").write_text(unscored, "utf-8")
+
+    assert cli("ingest", "own.json", "--scorer", "grading:score").code == 0
+    assert rows(workspace, "SELECT score FROM traces") == [(1,)]
