@@ -36,12 +36,17 @@ def main() -> None:
     litellm()  # Or the first night alone would pay for the import.
     with slow_model(0) as url, tempfile.TemporaryDirectory() as scratch:
         alone = run(Path(scratch, "alone"), url, None, work=WORK)
-        print(f"One process: {len(alone.scores)} episodes in {alone.seconds:.0f} s, {alone.verdict.outcome}", flush=True)
+        print(
+            f"One process: {len(alone.scores)} episodes in {alone.seconds:.0f} s, {alone.verdict.outcome}", flush=True
+        )
         spread = run(Path(scratch, "spread"), url, 2, work=WORK)
-        print(f"Two workers, start-up included: {spread.seconds:.0f} s, {alone.seconds / spread.seconds:.2f} times as fast")
+        gain = alone.seconds / spread.seconds
+        print(f"Two workers, start-up included: {spread.seconds:.0f} s, {gain:.2f} times as fast", flush=True)
         killed = run(Path(scratch, "killed"), url, 2, mark=str(Path(scratch, "mark")))
     for name, other in (("Two workers", spread), ("One killed", killed)):
-        same = f"same verdict: {other.verdict == alone.verdict}, same episodes and scores: {other.scores == alone.scores}"
+        same = (
+            f"same verdict: {other.verdict == alone.verdict}, same episodes and scores: {other.scores == alone.scores}"
+        )
         print(f"{name}: {same}, {other.retried} run again")
 
 

@@ -54,9 +54,9 @@ def main() -> None:
         tables = {"options": {"train": 200, "heldout": 400}, "agent": {"concurrency": AT_ONCE}}
         watch, began = Stopwatch(), time.perf_counter()
         run = evolve(make_workspace(Path(folder), url, **tables), watch).run
-        rate = run.usage.calls / watch.seconds
+        rate, whole = run.usage.calls / watch.seconds, time.perf_counter() - began
         print(f"Night of {run.episodes:,} episodes: {rate:.1f} calls/s, {rate / IDEAL:.1%} of the ideal")
-        print(f"{run.usage.calls:,} calls in {watch.seconds:.0f} s of rollouts, {time.perf_counter() - began:.0f} s in all")
+        print(f"{run.usage.calls:,} calls in {watch.seconds:.0f} s of rollouts, {whole:.0f} s in all")
 
 
 if __name__ == "__main__":

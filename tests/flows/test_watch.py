@@ -5,13 +5,12 @@ import pytest
 from nightschool.gate.decline import declined
 from nightschool.records.watch import Sample
 from nightschool.traces.trace import Trace
-from nightschool.workspace import Workspace
 from tests.support.workspaces import night
 
 
 @pytest.fixture
-def released(tmp_path, rivals, cli):
-    home = Workspace.open(tmp_path / "quiz")
+def released(quiz, rivals, cli):
+    home = quiz()
     assert cli("approve", rivals[0].id, "--workspace", home.root).code == 0
     return home, rivals[0]
 

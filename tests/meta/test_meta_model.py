@@ -87,7 +87,7 @@ def test_a_bad_reply_is_sent_back_with_its_error(stage, reply, error):
 def test_a_model_that_never_answers_validly_is_given_up_on_and_the_user_told():
     found = evidence(BOARD)
     drafts, notes, requests = consult(found, lambda messages: "{}")
-    assert drafts == []
+    assert {draft.author for draft in drafts} <= {"repair operators"}  # A survey needs no model.
     assert len(requests) == TRIES * len(find_clusters(found))
     assert "no valid diagnosis" in notes[0]
 

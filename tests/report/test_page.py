@@ -203,7 +203,7 @@ def test_a_step_shows_what_memory_did_and_did_not_do():
         rulings=(Ruling(check="inspected", passed=False, reason="not yet"),),
     )
     assert [line[:2] for line in TraceView.of(Trace(id="t", steps=(step,))).steps[0].lines] == [
-        ("State", "1. [pending] Refund 7"),
+        ("State", "1 [pending] Refund 7"),
         ("Delivered", "look-first, on turn: rule a"),
         ("Passed over", "other, on turn: over budget"),
         ("Memory added", "Next: refund"),

@@ -34,7 +34,7 @@ class Counter:
         return None
 
     def score(self):
-        return float(tuple(self.done) == STEPS)
+        return float(tuple(dict.fromkeys(self.done)) == STEPS)
 
 
 def postman(body):
