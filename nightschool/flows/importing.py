@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -47,17 +48,16 @@ def import_traces(
     drain(workspace)
     traces = _usable(workspace, paths, result)
     rows = (_redacted_row(workspace, trace) for trace in (scorer.arriving(traces) if scorer else traces))
-    while batch := _batch(rows):
-        with transaction(workspace) as store:
-            bring_scores = {row.id for row in batch if row.score is not None}
-            touched |= bring_scores - store.episodes.scored(bring_scores)
-            added = store.arrivals.add(batch)
-        result.tool_calls += sum({row.id: row.tool_calls for row in batch if row.id in added}.values())
-        result.duplicates += len(batch) - len(added)
-        result.episodes += len(added)
-        touched |= added
-        progress(result.episodes + result.duplicates)
-        let_others_in()
+    # DuckDB frees the interpreter while it writes one batch, so the next is read meanwhile.
+    with ThreadPoolExecutor(1) as writer:
+        batch = _batch(rows)
+        while batch:
+            writing = writer.submit(_store, workspace, batch, result, touched)
+            try:
+                batch = _batch(rows)
+            finally:
+                writing.result()
+            progress(result.episodes + result.duplicates)
     if scores:
         with transaction(workspace) as store:
             late, bad = late_scores(workspace, store.arrivals, scores, table)
@@ -97,6 +97,18 @@ def collect_folders(workspace: Workspace) -> list[str]:
         with transaction(workspace) as store:
             store.ledger.mark_collected({_key(path): stamp for path, stamp in stamps.items()})
     return notes
+
+
+def _store(workspace: Workspace, batch: list[Row], result: Imported, touched: set[str]) -> None:
+    with transaction(workspace) as store:
+        bring_scores = {row.id for row in batch if row.score is not None}
+        touched |= bring_scores - store.episodes.scored(bring_scores)
+        added = store.arrivals.add(batch)
+    result.tool_calls += sum({row.id: row.tool_calls for row in batch if row.id in added}.values())
+    result.duplicates += len(batch) - len(added)
+    result.episodes += len(added)
+    touched |= added
+    let_others_in()
 
 
 def _stamps(folder: Path) -> Iterator[tuple[Path, str]]:

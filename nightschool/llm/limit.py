@@ -1,9 +1,14 @@
 """How much may run at once. It halves when the provider pushes back, and climbs again as calls succeed."""
 
 import asyncio
+import math
+import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+
+MAX_GAP_SECONDS = 0.012
+"""About the CPU time of one call."""
 
 
 class Limit:
@@ -13,6 +18,7 @@ class Limit:
         self.ceiling, self.cuts = ceiling, 0
         self._shortfall, self._calls = max(0.0, ceiling - (width or ceiling)), 0
         self._waiting: deque[asyncio.Future[None]] = deque()
+        self._quickest, self._last_start = math.inf, -math.inf
 
     @property
     def width(self) -> float:
@@ -29,6 +35,7 @@ class Limit:
         self._admit()
         try:
             await admitted
+            await self._spaced()
             yield self.cuts
         finally:
             if admitted.done() and not admitted.cancelled():
@@ -41,9 +48,17 @@ class Limit:
             self.cuts += 1
             self._shortfall = self.ceiling - max(1.0, self.width / 2)
 
-    def recover(self) -> None:
-        """One more at once for each full round of answered calls."""
+    def recover(self, seconds: float) -> None:
+        """A call was answered in this time. One more at once for each full round of them."""
+        self._quickest = min(self._quickest, seconds)
         self._shortfall = max(0.0, self.ceiling - self.width - 1 / self.width)
+
+    async def _spaced(self) -> None:
+        """Calls that leave together return together, and then each waits for the CPU time of all the others."""
+        gap, now = min(MAX_GAP_SECONDS, 0.9 * self._quickest / self.ceiling), time.monotonic()
+        self._last_start = max(now, self._last_start + gap)
+        if self._last_start > now:
+            await asyncio.sleep(self._last_start - now)
 
     def _admit(self) -> None:
         while self._waiting and self.has_room(self._calls):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -141,6 +142,7 @@ class Model:
                 await asyncio.sleep(wait)  # With its place held, or another call would be refused in it.
 
     async def _call(self, body: dict[str, Any], seconds: float) -> Reply:
+        began = time.monotonic()
         response = memo.recall(self.config.model, body) if self._local else None
         if response is None:
             request = provider.litellm().acompletion(**(body | self._route), timeout=seconds, max_retries=0)
@@ -150,7 +152,7 @@ class Model:
         if not response.get("choices") or not response["choices"][0].get("message"):
             raise CallFailed("the reply had no choices")
         self._answered = True
-        self.limit.recover()
+        self.limit.recover(time.monotonic() - began)
         if self._local:
             memo.remember(self.config.model, body, response)
         return Reply(response, usage)

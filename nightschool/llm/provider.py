@@ -1,5 +1,6 @@
 """litellm, imported late and quietly, and what it knows of a model."""
 
+import gc
 import os
 import warnings
 from functools import cache
@@ -22,6 +23,7 @@ def litellm() -> Any:
     # A failed run cancels its other calls, and litellm drops those that it had not yet begun.
     warnings.filterwarnings("ignore", "coroutine '.*completion' was never awaited")
     module.suppress_debug_info = True
+    gc.freeze()  # A full collection would walk its million objects, and stall every episode meanwhile.
     return module
 
 

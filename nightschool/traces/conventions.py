@@ -47,6 +47,12 @@ def name_words(name: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name))
 
 
+@lru_cache(maxsize=4096)
+def _among(tool: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(tool, pattern) for pattern in patterns)
+
+
+@lru_cache(maxsize=4096)
 def _reads(tool: str) -> bool:
     """In doubt it writes, since a read that is held costs less than a write that is not."""
     words = name_words(tool.rstrip("_").rpartition("__")[2])  # As in mcp__server__tool.
@@ -71,11 +77,11 @@ class Conventions(Frozen):
 
     def is_write(self, tool: str) -> bool:
         if self.writes is not None:
-            return any(fnmatchcase(tool, pattern) for pattern in self.writes)
+            return _among(tool, self.writes)
         return not self.is_terminal(tool) and not _reads(tool)
 
     def is_terminal(self, tool: str) -> bool:
-        return any(fnmatchcase(tool, pattern) for pattern in self.terminal)
+        return _among(tool, self.terminal)
 
     def is_error(self, content: str) -> bool:
         return re.search(self.error_pattern, content[:500]) is not None

@@ -13,7 +13,7 @@ def test_refusals_of_one_moment_halve_the_limit_once_and_answers_restore_it():
         limit.back_off(0)
     assert limit.width == 8
     for _ in range(200):
-        limit.recover()
+        limit.recover(1)
     assert limit.width == 16
 
 
