@@ -1,4 +1,4 @@
-"""Several nights on a bundled environment, each patch approved automatically, and then the sealed test."""
+"""Several nights on a bundled environment, each patch approved automatically, and then every arm of the sealed test."""
 
 import argparse
 import asyncio
@@ -39,7 +39,7 @@ async def run(workspace: Workspace, nights: int) -> None:
             rows.append(
                 (night.run.id, patch.patch.component, *figures, patch.verdict.outcome, patch.status, patch.rationale)
             )
-    sealed, left = await evaluate(workspace, 1, terminal), await diagnose(workspace, False, terminal)
+    sealed, left = await evaluate(workspace, 1, terminal, ["all"], 2), await diagnose(workspace, False, terminal)
     print(*table(rows), *arms_lines(sealed), "What still fails in training:", sep="\n")
     print(
         *table([(c.first_in, c.component, c.summary) for c in left.clusters if c.first_in], "  "), sep="\n", flush=True

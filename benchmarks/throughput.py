@@ -3,9 +3,7 @@
 import asyncio
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TypeVar
 
 from benchmarks.slow_model import slow_model
 from nightschool.envs.order_desk import Desk
@@ -18,19 +16,20 @@ from tests.support.workspaces import make_workspace
 LATENCY, AT_ONCE, BARE_CALLS = 0.5, 32, 40
 IDEAL = AT_ONCE / LATENCY
 
-T = TypeVar("T")
-
 
 class Stopwatch(Silent):
-    """Times the stages that run episodes, with the storing, replay and arithmetic that they include."""
+    """Times each set of episodes from its start to the end of its slowest."""
 
-    seconds = 0.0
+    def __init__(self) -> None:
+        self._spans: dict[str, tuple[float, float]] = {}
 
-    async def stage(self, name: str, work: Callable[[], Awaitable[T]]) -> T:
-        began = time.perf_counter()
-        result = await work()
-        self.seconds += (time.perf_counter() - began) * name.startswith(("collect", "gate"))
-        return result
+    def progress(self, label: str, done: int, total: int) -> None:
+        now = time.perf_counter()
+        self._spans[label] = self._spans.get(label, (now, now))[0], now
+
+    @property
+    def seconds(self) -> float:
+        return sum(end - start for start, end in self._spans.values())
 
 
 async def bare_rate(url: str) -> float:
