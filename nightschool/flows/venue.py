@@ -40,6 +40,8 @@ class ThisProcess:
         async def play(episode: Planned) -> None:
             nonlocal exhausted, playing
             trace = await self.runner.run(*episode, self.model)
+            if self.model.side_down:
+                raise self.model.side_down
             if trace.ending == "out_of_budget":
                 exhausted = trace.error
             await keep(trace)

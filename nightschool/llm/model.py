@@ -57,6 +57,8 @@ class Model:
         self._takes_seed, self._takes_schema = "seed" in supported, "response_format" in supported
         self._answered = False
         self.side = self
+        self.side_down: ModelDown | None = None
+        """An episode goes on without its side model, which suits production and would falsify a night."""
 
     async def complete(self, body: dict[str, Any], *, conversation: bool = False) -> Reply:
         """`body` is an OpenAI chat request. A `seed` is dropped for a provider that takes none."""
@@ -89,7 +91,11 @@ class Model:
     async def ask_aside(self, messages: list[Message], schema: dict[str, Any]) -> tuple[str, Usage]:
         """Asks the side model, out of this one's budget."""
         self.side.budget = self.budget
-        return await self.side.ask(messages, schema)
+        try:
+            return await self.side.ask(messages, schema)
+        except ModelDown as error:
+            self.side_down = error
+            raise
 
     def usage(self, counts: dict[str, Any] | None) -> Usage:
         """A response's token counts, priced."""

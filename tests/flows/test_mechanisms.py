@@ -4,17 +4,20 @@ import json
 import re
 from dataclasses import replace
 
+import pytest
+
 from nightschool.components.memory import Memory
 from nightschool.components.retrieval import Link, Reminders, Retrieval
 from nightschool.components.skills import Skill
 from nightschool.envs.order_desk import OrderDesk
+from nightschool.errors import RunFailed
 from nightschool.harness.retrieve import WEAK_LINK
 from nightschool.meta.surveys import links
 from tests.meta.cases import BOARD, INSPECT, WORKING, evidence
 from tests.support.clerk import clerk
 from tests.support.post_office import postman
 from tests.support.quiz import propose, start_from, traces
-from tests.support.server import call, say
+from tests.support.server import Raw, call, say
 from tests.support.workspaces import make_workspace, night
 
 THREE = {"candidates": 3}
@@ -74,6 +77,13 @@ def test_a_side_model_of_its_own_writes_the_reminders_that_a_user_sets(quiz, ser
 
     assert (patch.status, patch.effects.fired) == ("pending", 20)
     assert {(s.reminders[0].bank.status, s.usage.calls) for s in steps_of(home, patch.version)} == {("new", 2)}
+
+
+def test_a_side_model_with_a_wrong_key_ends_the_run(quiz, server):
+    home = quiz(**{"agent.side": {"model": "openai/side", "api_base": server.url}})
+    server.script = lambda body: Raw(401) if body["model"] == "side" else say("right")
+    with pytest.raises(RunFailed, match="openai/side"):
+        propose(home, Memory(retrieval=Retrieval(reminders=Reminders(by="model", every=1))))
 
 
 def sharp_clerk(body):
