@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from nightschool.components.checkers import Checkers
 from nightschool.components.memory import Memory
-from nightschool.components.retrieval import Reminders, Retrieval
+from nightschool.components.retrieval import Retrieval
 from nightschool.components.versions import Version
 from nightschool.components.working_memory import WorkingMemory
 from nightschool.errors import BadInput
@@ -13,14 +13,19 @@ from nightschool.flows.prefaces import past_episodes, whole_library
 from nightschool.flows.session import Session
 
 _NO_RETRIEVAL = Retrieval(rules=())
-_ALWAYS = Reminders(every=1, always=True)
+
+
+def _always_reminded(active: Memory) -> Memory:
+    reminders = active.retrieval.reminders.but(every=1, always=True)
+    return replace(active, retrieval=active.retrieval.but(reminders=reminders))
+
 
 _MEMORIES: dict[str, Callable[[Memory], Memory]] = {
     "none": lambda _: Memory(),
     "active": lambda active: active,
     "history": lambda _: Memory(),
     "library": lambda active: replace(active, skills=()),
-    "always-remind": lambda active: replace(active, retrieval=active.retrieval.but(reminders=_ALWAYS)),
+    "always-remind": _always_reminded,
     "no-skills": lambda active: replace(active, skills=()),
     "no-working-memory": lambda active: replace(active, working_memory=WorkingMemory()),
     "no-retrieval": lambda active: replace(active, retrieval=_NO_RETRIEVAL),

@@ -1,13 +1,14 @@
 """One batch of episodes on a Dask worker. It brings all that it needs but code and keys, and leaves nothing behind."""
 
 import asyncio
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from nightschool.components.versions import Version
 from nightschool.config import Config
 from nightschool.errors import BadInput, NightschoolError
-from nightschool.flows.setting import runner_for
+from nightschool.flows.setting import runner_for, task_digest
 from nightschool.flows.venue import Planned, ThisProcess
 from nightschool.llm.budget import Budget, Share
 from nightschool.llm.limit import Limit
@@ -22,7 +23,7 @@ class Batch:
     config: Config
     versions: dict[str, Version]
     episodes: list[tuple[Trace, str, str]]
-    """Each one's header, version and prompt. A task's data need not pickle, so the worker finds it by its id."""
+    """Each one's header, version and task digest. A task's data need not pickle, so the worker finds its own."""
     share: Share
     ceiling: int
     width: float
@@ -50,11 +51,15 @@ def play(batch: Batch) -> Returned:
 
 async def _play(batch: Batch, returned: Returned) -> None:
     workspace = Workspace(Path(batch.root) if Path(batch.root).is_dir() else Path.cwd(), batch.config)
-    runner = runner_for(workspace)
-    tasks = {(task.id, task.prompt): task for task in runner.tasks}
-    if unknown := [header.task for header, _, prompt in batch.episodes if (header.task, prompt) not in tasks]:
-        raise BadInput(f"A Dask worker's task {unknown[0]} is missing or differs. Give it this workspace's tasks.")
-    planned = [Planned(tasks[h.task, prompt], batch.versions[version], h) for h, version, prompt in batch.episodes]
+    _forget_code_in(workspace.root)
+    runner, wanted = runner_for(workspace), {header.task for header, _, _ in batch.episodes}
+    tasks = {task_digest(task): task for task in runner.tasks if task.id in wanted}
+    if unknown := [header.task for header, _, task in batch.episodes if task not in tasks]:
+        raise BadInput(
+            f"A Dask worker's task {unknown[0]} is missing or differs. Give it this workspace's code and tasks, "
+            "and restart it."
+        )
+    planned = [Planned(tasks[task], batch.versions[version], header) for header, version, task in batch.episodes]
 
     async def keep(trace: Trace) -> None:
         returned.traces.append(workspace.redactor.json(serialised(trace)))
@@ -66,3 +71,11 @@ async def _play(batch: Batch, returned: Returned) -> None:
                 returned.exhausted = await ThisProcess(runner, model).run(planned, keep)
         finally:
             returned.spent, returned.width = model.budget.spent, model.limit.width
+
+
+def _forget_code_in(root: Path) -> None:
+    """A standing worker would otherwise go on with last week's tools and grader."""
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        if file.startswith(str(root / name.partition(".")[0])) and name.partition(".")[0] != "nightschool":
+            del sys.modules[name]

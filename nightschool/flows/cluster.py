@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from nightschool.errors import BadInput, RunFailed
 from nightschool.flows.batch import Batch, Returned, play
+from nightschool.flows.setting import task_digest
 from nightschool.flows.venue import Keep, Planned
 from nightschool.llm.budget import OutOfBudget, Share
 from nightschool.llm.model import Model
@@ -27,6 +28,7 @@ class _Out(NamedTuple):
     future: Any
     episodes: list[Planned]
     share: Share
+    alone: bool
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Cluster:
     workspace: Workspace
     model: Model
     _widths: dict[str, float] = field(default_factory=dict)
+    _frugal: bool = False
+    """Once a share has run out, one batch at a time gets all that is left."""
 
     async def run(self, episodes: Sequence[Planned], keep: Keep) -> str:
         queue, out, exhausted = deque(episodes), dict[str, _Out](), ""
@@ -52,14 +56,14 @@ class Cluster:
                 workers = await self._workers(wait=not out)
                 ended.clear()
                 for worker in [w for w, sent in out.items() if sent.future.done() or w not in workers]:
-                    returned = await self._collect(worker, out.pop(worker), keep)
+                    returned = await self._collect(worker, out.pop(worker), keep, queue)
                     exhausted, failure = exhausted or returned.exhausted, failure or returned.error
                 used = workers[: self.model.concurrency]
                 idle = [worker for worker in used if worker not in out][: self.model.concurrency - len(out)]
-                while queue and idle and not (exhausted or failure):
+                while queue and idle and not (exhausted or failure or (self._frugal and out)):
                     taken, exhausted = self._take(queue, len(used))
                     if taken:
-                        sent = out[idle[0]] = self._send(idle[0], taken, len(used), len(idle))
+                        sent = out[idle[0]] = self._send(idle[0], taken, len(used))
                         sent.future.add_done_callback(wake)
                     idle.pop(0)
                 if exhausted or failure:
@@ -87,20 +91,22 @@ class Cluster:
             return taken, str(limit)
         return taken, ""
 
-    def _send(self, worker: str, episodes: list[Planned], workers: int, idle: int) -> _Out:
-        ceiling, share = self.model.concurrency // workers, self.model.budget.lend(idle)
+    def _send(self, worker: str, episodes: list[Planned], workers: int) -> _Out:
+        # Some is always kept back, for a worker that joins or restarts.
+        share = self.model.budget.lend(1 if self._frugal else workers + 1)
+        ceiling = self.model.concurrency // workers
         batch = Batch(
             str(self.workspace.root),
             self.workspace.config,
             {e.version.id: replace(e.version, memory=replace(e.version.memory)) for e in episodes},  # Less its index.
-            [(e.header, e.version.id, e.task.prompt) for e in episodes],
+            [(e.header, e.version.id, task_digest(e.task)) for e in episodes],
             share,
             ceiling,
             self._widths.get(worker, ceiling),
         )
-        return _Out(self.client.submit(play, batch, workers=[worker], pure=False), episodes, share)
+        return _Out(self.client.submit(play, batch, workers=[worker], pure=False), episodes, share, self._frugal)
 
-    async def _collect(self, worker: str, sent: _Out, keep: Keep) -> Returned:
+    async def _collect(self, worker: str, sent: _Out, keep: Keep, queue: deque[Planned]) -> Returned:
         """A batch that did not come home is kept as lost episodes, which are then tried again like any others."""
         returned = await asyncio.to_thread(_result, sent.future)
         if isinstance(returned, str):
@@ -111,8 +117,14 @@ class Cluster:
             return Returned()
         self.model.budget.settle(sent.share, returned.spent)
         self._widths[worker] = returned.width
-        for text in returned.traces:
-            await keep(parse_trace(text))
+        traces = list(map(parse_trace, returned.traces))
+        for trace in traces:
+            await keep(trace)
+        self.model.budget.episodes -= len(sent.episodes) - len(traces)  # Those were never begun.
+        if returned.exhausted and not sent.alone:
+            over = {trace.id for trace in traces if trace.ending != "out_of_budget"}
+            queue.extendleft(episode for episode in reversed(sent.episodes) if episode.header.id not in over)
+            self._frugal, returned.exhausted = True, ""
         return returned
 
     async def _workers(self, wait: bool) -> list[str]:

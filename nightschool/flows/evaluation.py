@@ -17,6 +17,7 @@ from nightschool.flows.session import Session, open_session
 from nightschool.flows.stages import stages
 from nightschool.frozen import explain
 from nightschool.llm.local.weights import is_local
+from nightschool.llm.provider import provider_of
 from nightschool.records.evaluation import Evaluation
 from nightschool.records.history import AuditEntry, Run
 from nightschool.records.verdict import Trial
@@ -70,7 +71,7 @@ def other_agent(own: AgentConfig, model: str | None, api_base: str | None) -> Ag
     model, settings, dropped = own.model if model is None else model, own.model_dump(exclude_unset=True), set[str]()
     if model != own.model:
         dropped |= {"input_usd_per_million", "output_usd_per_million"}
-    if model.rpartition("/")[0].partition("/")[0] != own.model.rpartition("/")[0].partition("/")[0]:
+    if model != own.model and _provider(own) != _provider(own.but(model=model, api_base=None)):
         dropped |= {"api_base", "api_key_env", "tool_calls", "concurrency"}
     if api_base not in (None, own.api_base):
         dropped |= {"api_key_env"}
@@ -79,6 +80,10 @@ def other_agent(own: AgentConfig, model: str | None, api_base: str | None) -> Ag
         return AgentConfig.model_validate({k: v for k, v in settings.items() if k not in dropped} | changes)
     except ValidationError as error:
         raise BadInput(f"{explain(error)}. Correct --model or --api-base.") from None
+
+
+def _provider(agent: AgentConfig) -> str:
+    return "local" if is_local(agent.model, agent.api_base) else provider_of(agent.but(api_base=None))
 
 
 async def _try_again(session: Session, first: Mapping[Trial, Job], active: Results, most: int) -> dict[str, Results]:

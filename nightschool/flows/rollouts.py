@@ -23,6 +23,10 @@ ATTEMPTS = 3
 TOLERATED_LOST_TASKS = 5
 
 
+class Outage(RunFailed):
+    """Too many of a set of episodes were lost for its scores to mean anything."""
+
+
 @dataclass(frozen=True)
 class Job:
     task: Task
@@ -115,7 +119,7 @@ class Rollouts:
         tasks, lost_tasks = {job.task.id for job in jobs}, {job.task.id for job in lost}
         whole_split = bool(lost) and len(lost) == len(jobs) and jobs[0].round == 1
         if whole_split or len(lost_tasks) > max(len(tasks) // 2, TOLERATED_LOST_TASKS):
-            raise RunFailed(
+            raise Outage(
                 f"{len(lost)} of {len(jobs)} episodes could not be run: "
                 f"{self.cause(lost)}\nCorrect that and run again. Finished episodes are kept."
             )

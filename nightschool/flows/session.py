@@ -15,6 +15,7 @@ from nightschool.flows.observer import Observer
 from nightschool.flows.rollouts import Job, Rollouts
 from nightschool.flows.setting import Setting
 from nightschool.flows.venue import ThisProcess
+from nightschool.frozen import digest
 from nightschool.harness.replay import Replayer
 from nightschool.llm.budget import Budget
 from nightschool.llm.model import Model, connect
@@ -83,7 +84,10 @@ async def open_session(workspace: Workspace, kind: Kind, observer: Observer) -> 
         wanted = config.meta if kind == "night" else None
         meta = models.enter_context(connect(wanted, workspace.root, observer.say)) if wanted else None
         parent = active_version(workspace)
-        run = _resume_or_start(workspace, setting, kind, parent, await setting.fingerprint(workspace), observer)
+        fingerprint = await setting.fingerprint(workspace)
+        if kind == "evaluate":  # `--api-base` can put another model behind the same name.
+            fingerprint = digest([fingerprint, model.config.api_base])
+        run = _resume_or_start(workspace, setting, kind, parent, fingerprint, observer)
         model.budget = Budget(config.budget, run.usage, run.episodes, run.seconds)
         if meta:
             meta.budget = model.budget

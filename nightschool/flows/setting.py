@@ -56,6 +56,10 @@ class Setting:
         )
 
 
+def task_digest(task: Task) -> str:
+    return digest([task.id, task.prompt, _plain(task.data)])
+
+
 def _plain(value: Any) -> Any:
     """The JSON part of a task's data. Any other object may print differently in each process."""
     if isinstance(value, dict):

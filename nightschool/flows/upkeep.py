@@ -5,13 +5,14 @@ It is no part of the meta-agent, because it counts deliveries on held-out tasks 
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 from nightschool.components.memory import Memory
 from nightschool.components.patches import SkillsPatch, patch_key, touches_pinned
 from nightschool.components.skills import Skill
 from nightschool.components.twins import twins
 from nightschool.flows import candidates
-from nightschool.flows.rollouts import Job
+from nightschool.flows.rollouts import Job, Outage
 from nightschool.flows.session import Session
 from nightschool.meta.agent import Draft
 from nightschool.records.history import UPKEEP, Proposal
@@ -25,7 +26,8 @@ async def tidied(session: Session, wanted: Collection[str], may_spend: bool) -> 
     # A skill that training never needed may serve a held-out task. Tonight's gate shares these episodes.
     covered = {trace.task for trace in candidates.recorded(session)}
     unseen = [task for task in session.setting.tasks("heldout") if task.id not in covered]
-    await session.scores([Job(task, session.parent, session.run.id) for task in unseen], "Upkeep")
+    with suppress(Outage):  # They may be just the tasks that are broken. Replay then vouches for nothing.
+        await session.scores([Job(task, session.parent, session.run.id) for task in unseen], "Upkeep")
     if session.rollouts.exhausted:
         return None
     proposals = [candidates.proposal_for(draft, session) for draft in _drafts(session, wanted)]
@@ -43,7 +45,7 @@ def _drafts(session: Session, wanted: Collection[str]) -> list[Draft]:
     attached = {path.split("/")[1] for path in memory.attachments}
     free = [skill for skill in memory.skills if not touches_pinned(SkillsPatch(remove=(skill.name,)), pinned)]
     groups = twins(sorted(free, key=lambda skill: -delivered[skill.name]))
-    copies = {skill.name for group in groups for skill in group[1:]}
+    copies = {s.name for first, *rest in groups for s in rest if delivered[first.name] and _covers(first, s)}
     spared = {*attached, *(set(wanted) - copies)}
     dead = [skill.name for skill in free if not delivered[skill.name] and skill.name not in spared]
     retire = f"Retire {_count(dead)} that no episode of the last {len(traces):,} was given." if dead else ""
@@ -74,6 +76,10 @@ def _merged(
         put += [first.but(tools=tools, errors=errors)] if (tools, errors) != (first.tools, first.errors) else []
         merged += [skill.name for skill in alike if skill.name not in dead]
     return tuple(put), merged
+
+
+def _covers(skill: Skill, twin: Skill) -> bool:
+    return {*twin.tools} <= {*skill.tools} and {*twin.errors} <= {*skill.errors}
 
 
 def _named(memory: Memory) -> set[str]:

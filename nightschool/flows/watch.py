@@ -24,43 +24,42 @@ def alerts(workspace: Workspace) -> list[Alert]:
     """There are none for the first version, which passed no gate and has no parent."""
     with transaction(workspace) as store:
         applied = {p.version: p for p in store.ledger.proposals() if p.status == "applied"}
-        if (patch := applied.get(store.ledger.active_version() or "")) is None:
+        alike = [store.ledger.active_version() or ""]
+        # A version that passed by replay acts as its parent does, and rests on the test before it.
+        while (patch := applied.get(alike[-1])) and patch.test == "unchanged":
+            alike.append(patch.parent)
+        if patch is None:
             return []
         configured = workspace.config.agent.model if workspace.config.agent else None
-        return [*_worse(store, patch), *_model_changed(store, patch, applied, configured)]
+        return [*_worse(store, patch, alike), *_model_changed(store, patch, alike, configured)]
 
 
-def _worse(store: Store, patch: Proposal) -> Iterator[Alert]:
-    parent, own = store.production.scores(patch.parent), store.production.scores(patch.version)
+def _worse(store: Store, patch: Proposal, alike: list[str]) -> Iterator[Alert]:
+    parent, own = store.production.scores([patch.parent]), store.production.scores(alike)
     if declined(parent, own):
         message = (
-            f"Version {patch.version} scores significantly worse in production than its parent: {own.mean:.1%} over "
+            f"Version {alike[0]} scores significantly worse in production than {patch.parent}: {own.mean:.1%} over "
             f"{own.episodes:,} episodes, against {parent.mean:.1%} over {parent.episodes:,}."
         )
         yield Alert(kind="worse", message=message, rollback=_rollback(patch))
 
 
-def _model_changed(
-    store: Store, patch: Proposal, applied: dict[str, Proposal], configured: str | None
-) -> Iterator[Alert]:
-    tested: Proposal | None = patch
-    while tested and tested.test == "unchanged":  # It passed by replay, and rests on the test before it.
-        tested = applied.get(tested.parent)
-    if not (gated := tested and store.production.model_of_run(tested.run)):
+def _model_changed(store: Store, patch: Proposal, alike: list[str], configured: str | None) -> Iterator[Alert]:
+    if not (gated := store.production.model_of_run(patch.run)):
         return
     evaluated = {
         _name(run.evaluation.model): run.arms["active"].gain
         for run in store.ledger.runs()
-        if run.evaluation and run.parent == patch.version
+        if run.evaluation and run.parent in alike
     }
-    in_use = {_name(model): model for model in (store.production.newest_model(patch.version), configured) if model}
+    in_use = {_name(model): model for model in (store.production.newest_model(alike), configured) if model}
     for name, model in in_use.items():
         gain = evaluated.get(name)
         if name == _name(gated) or (gain is not None and gain >= 0):
             continue
         command = "nightschool evaluate" + ("" if model == configured else " --model NAME")
         advice = f"`{command}` tests it there." if gain is None else "There it lost to no memory on the sealed test."
-        message = f"The agent's model changed: version {patch.version} was gated on {gated}, and now runs on {model}."
+        message = f"The agent's model changed: version {alike[0]} was gated on {gated}, and now runs on {model}."
         yield Alert(kind="model changed", message=f"{message} {advice}", rollback=_rollback(patch))
 
 

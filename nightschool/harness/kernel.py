@@ -40,7 +40,11 @@ class Kernel:
                 if progress := Progress.begun(self._schema.runbooks, "goal" if goal else "task", key, facts):
                     self._progress[key] = progress
             for goal in [*self._unsettled(), None]:
+                progress = self._progress.get(goal.id) if goal else None
                 self._advance(goal)
+                # The user's word can end the last phase, but only a write is a receipt.
+                if goal and progress and not progress.phase and any(c["tool"] in self._writers for c in progress.calls):
+                    self._set([goal], "done", f"the runbook {progress.runbook.name} ended with: {text}")
 
     def _draw_goals(self, text: str, listed: Sequence[str] | None) -> None:
         later = self._turns > 0

@@ -31,6 +31,10 @@ async def ask_for(shape: type[Answer], ask: Ask, instructions: str, text: str) -
         return None, usage
 
 
+def impatient(ask: Ask) -> Ask:
+    return lambda messages, schema: asyncio.wait_for(ask(messages, schema), WAIT_SECONDS)
+
+
 def ask_configured_model(workspace: Workspace) -> Ask:
     """Imports litellm on the first question, and so never for a memory that asks none."""
 
@@ -42,6 +46,6 @@ def ask_configured_model(workspace: Workspace) -> Ask:
             agent = workspace.config.require_agent()
             connection = connect(agent.side or agent, workspace.root)
             model = await asyncio.to_thread(lambda: stack.enter_context(connection))
-            return await asyncio.wait_for(model.ask(messages, schema), WAIT_SECONDS)
+            return await impatient(model.ask)(messages, schema)
 
     return ask

@@ -65,3 +65,13 @@ class Limit:
             if not (admitted := self._waiting.popleft()).cancelled():
                 self._calls += 1
                 admitted.set_result(None)
+
+
+class NoLimit(Limit):
+    """For production, where the clients decide."""
+
+    def __init__(self) -> None:
+        super().__init__(2**31)
+
+    def back_off(self, cuts: int) -> None:
+        pass

@@ -29,6 +29,8 @@ SILENCE_SECONDS = 10
 """How long an endpoint may answer nothing before it is asked whether it is there."""
 GREETINGS, GREETING_SECONDS = 3, 5
 LIKELY_OUTPUT_TOKENS = 1000
+RATE_LIMIT_SECONDS = 300
+"""A rate limit that lets nothing through for this long is an outage."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Model:
         self._defaults = ({"temperature": 0, "max_tokens": 512} if local else {}) | sampling
         supported = provider.litellm().get_supported_openai_params(route["model"]) or ()
         self._takes_seed, self._takes_schema = "seed" in supported, "response_format" in supported
-        self._answered = False
+        self._answered, self._refused_since = False, 0.0
         self.side = self
         self.side_down: ModelDown | None = None
         """An episode goes on without its side model, which suits production and would falsify a night."""
@@ -112,13 +114,17 @@ class Model:
                 raise self._down("it does not answer", "Check that it is up. If it is only slow, set `timeout`.")
             return await call
         except CallFailed as error:
-            if failures.status_of(error) == 429 and not self._answered:
+            if failures.status_of(error) == 429 and self._starved():
                 raise self._down(str(error), "Its rate limit does not clear. Check the account's limits.") from None
             if failures.is_transient(error) and not await self._greets():
                 raise self._down(str(error), "Check that the endpoint is up, and `api_base`.") from None
             raise
         finally:
             call.cancel()
+
+    def _starved(self) -> bool:
+        self._refused_since = self._refused_since or time.monotonic()
+        return not self._answered or time.monotonic() - self._refused_since > RATE_LIMIT_SECONDS
 
     async def _greets(self) -> bool:
         for _ in range(GREETINGS):
@@ -157,7 +163,7 @@ class Model:
         self.budget.charge(usage)
         if not response.get("choices") or not response["choices"][0].get("message"):
             raise CallFailed("the reply had no choices")
-        self._answered = True
+        self._answered, self._refused_since = True, 0.0
         self.limit.recover(time.monotonic() - began)
         if self._local:
             memo.remember(self.config.model, body, response)

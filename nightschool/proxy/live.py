@@ -12,12 +12,13 @@ from nightschool.components.versions import Version
 from nightschool.contract import Score
 from nightschool.frozen import digest
 from nightschool.proxy.relay import Relay
-from nightschool.proxy.upstream import MAX_LIVE, Upstream
+from nightschool.proxy.upstream import Upstream
 from nightschool.proxy.wire import Refused
 from nightschool.traces.chat import Message, calls_of, text_of
 from nightschool.traces.trace import LateScore, Trace
 from nightschool.workspace import Workspace
 
+MAX_LIVE = 2000
 IDLE_SECONDS = 1800
 
 

@@ -13,18 +13,16 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 
 from nightschool.config import AgentConfig
-from nightschool.harness.side import Ask, ask_configured_model
+from nightschool.harness.side import Ask, ask_configured_model, impatient
 from nightschool.llm import provider
 from nightschool.llm.failures import CallFailed, ModelDown
-from nightschool.llm.limit import Limit
+from nightschool.llm.limit import NoLimit
 from nightschool.llm.model import Model, connect
 from nightschool.proxy.guard import is_loopback
 from nightschool.proxy.wire import EVENT_STREAM, Answer, Body, Refused, StreamReader, answer_with, read_completion
 from nightschool.workspace import Workspace
 
 MAX_ANSWER_BYTES = 64_000_000
-MAX_LIVE = 2000
-"""Episodes that a standing proxy has open."""
 
 _UNFORWARDED = frozenset(
     "accept-encoding connection content-encoding content-length cookie date expect host keep-alive server "
@@ -125,7 +123,8 @@ class Modelled:
     """Any provider, with the retries, prices and budget of `Model`. A stream is sent once it is whole."""
 
     def __init__(self, model: Model, config: AgentConfig, failed: Callable[[Exception], None] = lambda _: None) -> None:
-        self.ask, self._model, self._config, self._failed = model.ask_aside, model, config, failed
+        self.ask: Ask = model.ask_aside
+        self._model, self._config, self._failed = model, config, failed
 
     async def send(self, body: Body, client: Client) -> Answer:
         try:
@@ -154,5 +153,7 @@ async def open_upstream(workspace: Workspace, say: Callable[[str], None]) -> Asy
             yield Forwarded(workspace, session)
     else:
         with connect(config, workspace.root, say) as model:
-            model.limit = model.side.limit = Limit(MAX_LIVE)  # `concurrency` is for nights. Here the clients decide.
-            yield Modelled(model, config)
+            model.limit = model.side.limit = NoLimit()
+            upstream = Modelled(model, config)
+            upstream.ask = impatient(upstream.ask)
+            yield upstream

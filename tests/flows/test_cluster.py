@@ -13,6 +13,18 @@ from tests.support.quiz import rows
 from tests.support.server import Raw
 from tests.support.workspaces import make_workspace, night
 
+GRADED = """
+from tests.support import quiz
+
+class Question(quiz.Question):
+    def score(self):
+        return {}
+
+class Quiz(quiz.Quiz):
+    def start(self, task, seed):
+        return Question("", "")
+"""
+
 
 @pytest.fixture(scope="module")
 def scheduler():
@@ -26,6 +38,7 @@ def scores(home):
 
 def test_two_local_workers_give_the_verdict_of_one_process_though_one_is_killed(tmp_path, server):
     tables = {"options": {"mark": str(tmp_path / "killed"), "night": os.getpid()}}
+    tables |= {"agent": {"input_usd_per_million": 1, "output_usd_per_million": 1}, "budget": {"max_usd": 100}}
     alone = make_workspace(tmp_path / "alone", server.url, "tests.support.fatal:FatalDesk", **tables)
     spread = make_workspace(tmp_path / "spread", server.url, "tests.support.fatal:FatalDesk", 2, **tables)
 
@@ -47,8 +60,16 @@ def test_the_dollar_budget_holds_across_workers(tmp_path, server, scheduler):
     priced = {"input_usd_per_million": 1000, "output_usd_per_million": 1000, "max_tokens": 60}
     home = make_workspace(tmp_path, server.url, dask=scheduler, agent=priced, budget={"max_usd": 12})
     run = night(home).run
-    assert 6 < run.usage.usd <= 12 and run.usage.calls == len(server.requests)
+    assert 10.5 < run.usage.usd <= 12 and run.usage.calls == len(server.requests)
     assert any("max_usd (12)" in note for note in run.notes)
+
+
+def test_a_standing_worker_takes_up_a_corrected_grader(tmp_path, server, scheduler, cli):
+    home, means = make_workspace(tmp_path, server.url, "graded:Quiz", scheduler), []
+    for score in ("0", "0.75"):
+        (tmp_path / "graded.py").write_text(GRADED.format(score))
+        means.append(cli("evaluate", "--json", "--workspace", home.root).json["arms"]["none"]["mean"])
+    assert means == [0, 0.75]
 
 
 def test_a_wrong_key_on_a_worker_ends_the_night_with_its_cause(tmp_path, server, scheduler):

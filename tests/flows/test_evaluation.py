@@ -89,6 +89,17 @@ def test_a_key_is_not_sent_to_another_endpoint():
     assert other_agent(own, "openai/b", None).api_key_env == "OWN_KEY"
     assert other_agent(own, None, "http://127.0.0.1:2/v1").api_key_env is None
     assert other_agent(own, "anthropic/b", None).api_base is None
+    unprefixed = own.but(model="gpt-4.1")
+    assert other_agent(unprefixed, "claude-sonnet-4-5", None).api_key_env is None
+    assert other_agent(unprefixed, "openai/gpt-4.1-mini", None).api_base == own.api_base
+
+
+def test_a_run_on_another_endpoint_is_not_resumed_on_this_one(quiz, cli):
+    home = quiz(budget={"max_episodes": 2})
+    with ScriptedServer(lambda body: say("right")) as other:
+        assert cli("evaluate", "--api-base", other.url, "--workspace", home.root).code == 1
+    home = quiz()
+    assert cli("evaluate", "--json", "--workspace", home.root).json["arms"]["none"]["mean"] == 0
 
 
 def test_an_unknown_arm_is_refused_with_the_known_ones(workspace, cli):

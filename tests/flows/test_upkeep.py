@@ -76,3 +76,14 @@ def test_a_relevant_but_misleading_skill_is_diagnosed_and_retired(tmp_path, serv
     assert patch.diagnosis.summary == "The agent followed the skill shipping into failure"
     assert patch.verdict.gain > 0.3
     assert skills_of(home) == ["flagged"]
+
+
+def test_a_skill_that_failures_lacked_is_spared_though_it_has_a_twin(tmp_path, server):
+    starved = replace(with_skills(INSPECT, COPIES[0]), retrieval=Retrieval(max_tokens=0))
+    home = start_from(make_workspace(tmp_path, server.url, memory={"pinned": ["retrieval"]}), starved)
+    assert all(patch.patch.apply(starved).skills for patch in night(home).proposals)
+
+
+def test_a_broken_held_out_task_does_not_let_upkeep_end_the_night(quiz):
+    home = start_from(quiz(options={"raises": ["heldout-3"]}), with_skills(DEAD[0]))
+    assert [night(home).run.status for _ in range(2)] == ["done", "done"]

@@ -2,9 +2,12 @@ import random
 
 import pytest
 
+from nightschool.components.memory import Memory
 from nightschool.gate.decline import declined
 from nightschool.records.watch import Sample
 from nightschool.traces.trace import Trace
+from tests.harness.driver import skill
+from tests.support.quiz import propose, start_from
 from tests.support.workspaces import night
 
 
@@ -32,6 +35,18 @@ def test_a_version_that_does_worse_in_production_is_named_with_its_rollback(rele
     assert any(alert["rollback"] in note for note in night(home).run.notes)
     assert cli(*alert["rollback"].split()[1:], "--workspace", home.root).code == 0
     assert cli("status", "--json", "--workspace", home.root).json["alerts"] == []
+
+
+def test_upkeep_does_not_silence_the_alert(quiz, cli):
+    home = start_from(quiz(approval={"auto": True}), Memory((skill(body="Never needed. " * 9, errors=("rare",)),)))
+    patch = propose(home, board="next")
+    serve(home, patch.parent, 40)
+    serve(home, patch.version, 0)
+
+    assert [(tidy.author, tidy.status) for tidy in night(home).proposals] == [("upkeep", "applied")]
+
+    (alert,) = cli("status", "--json", "--workspace", home.root).json["alerts"]
+    assert alert["rollback"] == f"nightschool rollback {patch.parent}"
 
 
 def test_a_small_dip_raises_nothing(released, cli):

@@ -42,3 +42,11 @@ def test_a_withdrawn_goal_owes_no_phase():
     driver.say("Are you sure?", "Actually, do not refund order 11.")
     assert driver.shown() == ""
     assert driver.say("Done.")
+
+
+def test_the_users_word_can_end_the_last_phase_of_a_goal_that_has_its_write():
+    thanked = Phase(name="close", do="Ask if that is all.", until='user.contains("Thanks")')
+    driver = Driver("Refund order 11.", memory(runbooks=(REFUND.but(phases=(PAY, thanked)),)), conversation=True)
+    driver.call("refund", order=11)
+    driver.say("Is that all?", "Thanks.")
+    assert driver.statuses() == ["done"]

@@ -2,6 +2,10 @@ import asyncio
 import threading
 import time
 
+import pytest
+
+from nightschool.errors import RunFailed
+from nightschool.llm import model
 from nightschool.llm.limit import Limit
 from tests.support.quiz import propose, pupil, rows
 from tests.support.server import Raw
@@ -55,3 +59,11 @@ def test_the_arms_of_a_pair_run_side_by_side(quiz, server):
     propose(quiz(agent={"concurrency": 1}), board="next")
     asked = [body["messages"][1]["content"][:30] for body in server.requests]
     assert asked[::2] == asked[1::2] and len(set(asked)) == 20
+
+
+def test_a_rate_limit_that_stops_clearing_ends_the_run(quiz, server, monkeypatch):
+    monkeypatch.setattr(model, "RATE_LIMIT_SECONDS", 0.05)
+    home = quiz()
+    server.script = lambda body: pupil(body) if len(server.requests) < 5 else Raw(429, headers={"Retry-After": "0.01"})
+    with pytest.raises(RunFailed, match="rate limit does not clear"):
+        propose(home, board="next")
