@@ -52,7 +52,7 @@ class Model:
         self.concurrency = config.concurrency or (1 if local else 8)
         self.limit = Limit(self.concurrency)
         self._style = config.tool_calls or ("grammar" if local else "native")
-        self._route = route | {"no-log": True}
+        self._route: dict[str, Any] = route | {"no-log": True}
         sampling = config.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)
         self._defaults = ({"temperature": 0, "max_tokens": 512} if local else {}) | sampling
         supported = provider.litellm().get_supported_openai_params(route["model"]) or ()
