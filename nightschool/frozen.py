@@ -8,11 +8,17 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     def but(self, **changes: Any) -> Self:
         """A copy with some fields changed. The new values are not validated."""
         return self.model_copy(update=changes)
+
+
+class Described(Frozen):
+    """Its fields' docstrings are in its JSON Schema, for a model to read. Finding them slows every start."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 def optional(default: Any) -> Any:

@@ -24,19 +24,17 @@ def add(commands: Commands) -> None:
 def status(arguments: Namespace, terminal: Terminal) -> None:
     """The active version, the pending patches and the last night."""
     from nightschool.cli.terminal import table
-    from nightschool.flows.standing import standing
-    from nightschool.flows.watch import fresh_alerts
+    from nightschool.flows.standing import fresh_standing
     from nightschool.report.review import points
 
-    workspace = workspace_of(arguments)
-    warnings, now = fresh_alerts(workspace), standing(workspace)
+    now = fresh_standing(workspace_of(arguments))
     rows = [("Version", now.version), ("Traces", f"{now.traces:,}")]
     if night := now.last_night:
         state = "interrupted, and `nightschool evolve` resumes it" if now.interrupted else night.status
         rows.append(("Last night", f"{night.id}, {night.started:%Y-%m-%d %H:%M} UTC: {state}"))
     if failure := now.failure or (night and night.error):
         rows.append(("Failed", failure))
-    rows += [("Warning", str(alert)) for alert in warnings]
+    rows += [("Warning", str(alert)) for alert in now.alerts]
     for patch in now.pending:
         stale = "" if patch.parent == now.version else ", stale"
         gain = points(patch.verdict.gain if patch.verdict else 0)
@@ -52,7 +50,7 @@ def status(arguments: Namespace, terminal: Terminal) -> None:
         "stale": [patch.id for patch in now.pending if patch.parent != now.version],
         "traces": now.traces,
         "failure": failure or None,
-        "alerts": [alert.model_dump() for alert in warnings],
+        "alerts": [alert.model_dump() for alert in now.alerts],
         "last_night": night and night.model_dump(mode="json", include={"id", "status", "started", "error"}),
     }
     terminal.result(document, table(rows if now.pending else [*rows, ("Pending", "none")]))

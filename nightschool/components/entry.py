@@ -5,10 +5,10 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field
 
-from nightschool.frozen import Frozen
+from nightschool.frozen import Described
 
 
-class Entry(Frozen):
+class Entry(Described):
     name: Annotated[str, Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", max_length=64)]
 
 

@@ -14,7 +14,7 @@ from nightschool.components.retrieval import Link, Reminders, Rule
 from nightschool.components.skills import Skill
 from nightschool.components.working_memory import Attempts, Binding, Board, GoalSource, Runbook, StateField
 from nightschool.errors import BadInput
-from nightschool.frozen import Frozen, digest
+from nightschool.frozen import Described, digest
 
 E = TypeVar("E", bound=Entry)
 
@@ -23,7 +23,7 @@ class PatchMisfit(ValueError):
     """A patch does not apply to this memory."""
 
 
-class SkillsPatch(Frozen):
+class SkillsPatch(Described):
     component: Literal["skills"] = "skills"
     put: tuple[Skill, ...] = ()
     """Added, or replacing the entry of the same name."""
@@ -36,7 +36,7 @@ class SkillsPatch(Frozen):
         return replace(memory, skills=tuple(sorted(skills, key=lambda skill: skill.name)), attachments=kept)
 
 
-class WorkingMemoryPatch(Frozen):
+class WorkingMemoryPatch(Described):
     """A setting that is left out stays as it is."""
 
     component: Literal["working_memory"] = "working_memory"
@@ -57,7 +57,7 @@ class WorkingMemoryPatch(Frozen):
         return replace(memory, working_memory=schema)
 
 
-class RetrievalPatch(Frozen):
+class RetrievalPatch(Described):
     component: Literal["retrieval"] = "retrieval"
     max_tokens: int | None = Field(default=None, ge=0)
     reminders: Reminders | None = None
@@ -73,7 +73,7 @@ class RetrievalPatch(Frozen):
         return replace(memory, retrieval=policy)
 
 
-class CheckersPatch(Frozen):
+class CheckersPatch(Described):
     component: Literal["checkers"] = "checkers"
     put: tuple[Check, ...] = ()
     remove: tuple[str, ...] = ()

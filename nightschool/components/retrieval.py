@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from nightschool.components.conditions import Condition
 from nightschool.components.entry import Entry, unique
-from nightschool.frozen import Frozen, optional
+from nightschool.frozen import Described, Frozen, optional
 from nightschool.traces.trace import Cue, Event
 
 DEFAULT_STRENGTH = 0.5
@@ -49,7 +49,7 @@ class Link(Entry):
     """A skill's own metadata counts as 0.5. Under 0.25, the skill is not delivered there."""
 
 
-class Reminders(Frozen):
+class Reminders(Described):
     """When the agent may get one short reminder, and who writes it."""
 
     cues: tuple[Cue, ...] = ()

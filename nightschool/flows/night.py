@@ -48,7 +48,8 @@ async def run_night(workspace: Workspace, observer: Observer) -> Outcome:
             ):
                 chosen += await _learn(session, workspace.config.gate.candidates - len(chosen))
             _choose(session, chosen)
-        session.note(*map(str, alerts(workspace)))  # By now the night's folders have been imported.
+        with transaction(workspace) as store:  # By now the night's folders have been imported.
+            session.note(*map(str, alerts(workspace, store)))
         proposals = _auto_approve(session, await _gate_all(session))
     return Outcome(session.run, proposals)
 

@@ -2,36 +2,24 @@
 
 from collections.abc import Iterator
 
-from nightschool.flows.lock import is_held
 from nightschool.gate.decline import declined
 from nightschool.records.history import Proposal
 from nightschool.records.watch import Alert
-from nightschool.store.database import Store, transaction
-from nightschool.store.intake import drain
+from nightschool.store.database import Store
 from nightschool.workspace import Workspace
 
-FRESH = 200
 
-
-def fresh_alerts(workspace: Workspace) -> list[Alert]:
-    """First stores as much of the spool as takes no time, unless a run is doing that."""
-    if not is_held(workspace):
-        drain(workspace, FRESH)
-    return alerts(workspace)
-
-
-def alerts(workspace: Workspace) -> list[Alert]:
+def alerts(workspace: Workspace, store: Store) -> list[Alert]:
     """There are none for the first version, which passed no gate and has no parent."""
-    with transaction(workspace) as store:
-        applied = {p.version: p for p in store.ledger.proposals() if p.status == "applied"}
-        alike = [store.ledger.active_version() or ""]
-        # A version that passed by replay acts as its parent does, and rests on the test before it.
-        while (patch := applied.get(alike[-1])) and patch.test == "unchanged":
-            alike.append(patch.parent)
-        if patch is None:
-            return []
-        configured = workspace.config.agent.model if workspace.config.agent else None
-        return [*_worse(store, patch, alike), *_model_changed(store, patch, alike, configured)]
+    applied = {p.version: p for p in store.ledger.proposals() if p.status == "applied"}
+    alike = [store.ledger.active_version() or ""]
+    # A version that passed by replay acts as its parent does, and rests on the test before it.
+    while (patch := applied.get(alike[-1])) and patch.test == "unchanged":
+        alike.append(patch.parent)
+    if patch is None:
+        return []
+    configured = workspace.config.agent.model if workspace.config.agent else None
+    return [*_worse(store, patch, alike), *_model_changed(store, patch, alike, configured)]
 
 
 def _worse(store: Store, patch: Proposal, alike: list[str]) -> Iterator[Alert]:

@@ -3,10 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
-from referencing import Registry
-
 from nightschool.config import AgentConfig
 from nightschool.contract import Tool, ToolResult
 from nightschool.harness.episode import Episode
@@ -74,6 +70,10 @@ def _for_history(message: Message, calls: Sequence[Call]) -> Message:
 
 def _mistake(call: Call, tools: Sequence[Tool]) -> str | None:
     """A bad call is the agent's failure. Passed on, it would look like a crash of the environment."""
+    from jsonschema import Draft202012Validator  # Late, because `approve` loads this module and makes no call.
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+
     tool = next((tool for tool in tools if tool.name == call.name), None)
     if tool is None:
         return f"{INVALID_CALL} there is no tool named {call.name}."

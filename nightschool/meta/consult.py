@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from nightschool.components.memory import Component, Memory
 from nightschool.components.patches import PATCH_TYPES, Patch, SkillsPatch, patch_between
-from nightschool.frozen import Frozen, explain
+from nightschool.frozen import Described, explain
 from nightschool.meta.clusters import CITATIONS, Cluster
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.requests import Request, request_for
@@ -29,12 +29,12 @@ class NoValidReply(Exception):
     """The message is the last reply's error."""
 
 
-class Cited(Frozen):
+class Cited(Described):
     episode: str
     step: int
 
 
-class Finding(Frozen):
+class Finding(Described):
     reasoning: str = Field(max_length=1500)
     component: Blame
     cause: Outsider | None = None
@@ -47,7 +47,7 @@ class Finding(Frozen):
         return self
 
 
-class Repair(Frozen, Generic[T]):
+class Repair(Described, Generic[T]):
     rationale: str = Field(max_length=1000)
     patch: T
 
@@ -129,7 +129,7 @@ def _object_in(reply: str) -> Any:
         raise ValueError(f"it is not valid JSON ({error})") from None
 
 
-def _schema(shape: type[Frozen]) -> dict[str, Any]:
+def _schema(shape: type[Described]) -> dict[str, Any]:
     """Without pydantic's titles, which only cost tokens."""
     text = json.dumps(shape.model_json_schema())
     return dict(json.loads(text, object_hook=lambda node: {k: v for k, v in node.items() if k != "title"}))

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from nightschool.store.episodes import Episodes
 from nightschool.store.rows import LIST, Queries, Row
-from nightschool.traces.parts import placed
 from nightschool.traces.trace import LateScore, parse_trace, serialised
 
 # An id without the digest that tells the episodes of one name apart.
@@ -34,6 +33,8 @@ class Arrivals(Queries):
         query = f"SELECT id FROM traces WHERE source = 'production' AND id IN {LIST}"
         taken = {id for (id,) in self._rows(query, json.dumps([r.id for r in rows if r.source == "production"]))}
         for row in (row for row in rows if row.id in taken):
+            from nightschool.traces.parts import placed  # It brings the readers, which `status` must not wait for.
+
             query = f"SELECT id FROM traces WHERE source = 'production' AND ? IN (id, {NAME}) ORDER BY seq"
             trace = placed(
                 parse_trace(row.body), Episodes(self._db).traces([id for (id,) in self._rows(query, row.id)])

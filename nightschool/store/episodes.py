@@ -31,6 +31,8 @@ class ToolErrors(NamedTuple):
 class Episodes(Queries):
     def count_with(self, spooled: Sequence[str]) -> int:
         """The stored traces, and those of the spool's files that are not stored yet."""
+        if not spooled:
+            return int(self._rows("SELECT count(*) FROM traces")[0][0])
         query = f"SELECT count(*) FROM traces WHERE sha256(id) NOT IN {LIST}"
         hashes = list({name.rpartition("-")[2] for name in spooled})
         return len(hashes) + int(self._rows(query, json.dumps(hashes))[0][0])

@@ -13,12 +13,12 @@ from nightschool.traces.records import SHOWN_EXCERPT, Rejected
 from nightschool.traces.trace import LateScore, parse_trace, serialised
 from nightschool.workspace import Workspace
 
-BATCH = 500
+BATCH = 250
 
 
-def drain(workspace: Workspace, most: int | None = None) -> None:
+def drain(workspace: Workspace) -> None:
     """A file is deleted only once its row is committed, and a row is added only once."""
-    waiting = workspace.spool.waiting()[:most]
+    waiting = workspace.spool.waiting()
     for start in range(0, len(waiting), BATCH):
         if start:
             let_others_in()
