@@ -6,11 +6,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import re2
+
 from nightschool.errors import BadInput
 
 MASK = "[REDACTED]"
 
-# Each begins with a literal, which `re` finds many times faster than it tries an alternation.
 _KEYS = (
     r"sk-[\w-]{20,}",  # OpenAI, Anthropic and their look-alikes
     r"sk_(?:live|test)_\w{16,}",  # Stripe
@@ -33,7 +34,7 @@ _RULES = tuple(
     re.compile(pattern)
     for pattern in (
         r"()-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?s:.*?)(?:-----END [A-Z ]{0,50}-----|\Z)",
-        rf"((?<![A-Za-z0-9])|(?<=\\[nrt]))(?:{'|'.join(_KEYS)})",
+        rf"(?a)((?<![A-Za-z0-9])|(?<=\\[nrt]))(?:{'|'.join(_KEYS)})",
         r"(?i)(\bbearer +)(?=[\w.~+/-]{0,99}\d|[\w.~+/-]{20})[\w.~+/-]{8,}=*",
         r"(?i)(authorization: *(?:basic|token) +)[\w.~+/-]+=*",
         r"(?i)((?:api[_-]?key|-token): *)[\w.~+/-]{16,}=*",
@@ -46,15 +47,17 @@ _RULES = tuple(
 )
 
 # Whatever a rule matches, one of these signs is found in, also after JSON has escaped it.
-_SIGNS = tuple(re.compile(sign) for sign in (*_KEYS, "PRIVATE KEY", r"://[^\s/:@]{0,200}:[^\s/]{1,400}@"))
-_ASSIGNED = r"""\\*["']?(?:\s|\\[nrt]){0,9}[:=]"""
-_LOWERCASE_SIGNS = tuple(
-    re.compile(sign)
-    for sign in (
-        rf"pass(?:word|wd|phrase){_ASSIGNED}",
-        *(name + _ASSIGNED for name in ("secret", "token", "authorization", "cookie", "key")),
-        "bearer ",
-    )
+# RE2 looks for them all in one pass, which `re` takes six times as long to do.
+_ASSIGNED = r"""\\*["']?(?:[\pZ\p{Cc}]|\\[nrt])*[:=]"""
+_SIGNS = re2.compile(
+    "|".join(
+        (
+            *_KEYS,
+            "PRIVATE KEY",
+            r"://[^\s/:@]*:[^\s/]+@",
+            rf"(?i:(?:{'|'.join(_NAMES)}|key){_ASSIGNED}|bearer )",
+        )
+    ).encode()
 )
 
 _IDENTIFIERS = frozenset(
@@ -94,10 +97,7 @@ class Redactor:
         return json.dumps(redacted, ensure_ascii=False, separators=(",", ":"))
 
     def _suspect(self, text: str) -> bool:
-        if any(value in text for value in self._values) or any(sign.search(text) for sign in _SIGNS):
-            return True
-        lowercase = text.lower()
-        return any(sign.search(lowercase) for sign in _LOWERCASE_SIGNS)
+        return self.holds_known_secret(text) or _SIGNS.search(text.encode(errors="replace")) is not None
 
     def _text(self, text: str, suspect: bool) -> str:
         if suspect:

@@ -133,6 +133,9 @@ class Usage(Frozen):
         return self.input_tokens + self.output_tokens
 
 
+NO_USAGE = Usage()
+
+
 class Step(Frozen):
     """One reply of the model, and what came of it. Imported traces have no memory fields."""
 
@@ -203,7 +206,7 @@ class Trace(Frozen):
 
     @property
     def usage(self) -> Usage:
-        return sum((step.usage for step in self.steps), Usage())
+        return sum((step.usage for step in self.steps if step.usage is not NO_USAGE), NO_USAGE)
 
     def observations(self) -> Iterator[tuple[int, Observation]]:
         """Each tool result, with the index of its step."""

@@ -38,6 +38,9 @@ def redacted(trace, *patterns):
         ('{"Password": "two \\"words", "n": 1}', f'{{"Password": "{MASK}", "n": 1}}'),
         ("{'client_secret': 'abc'}", f"{{'client_secret': '{MASK}'}}"),
         (json.dumps(json.dumps({"token": "abc"})), json.dumps(json.dumps({"token": MASK}))),
+        ('密码 SECRET\u00a0=\u3000"é"', f'密码 SECRET\u00a0=\u3000"{MASK}"'),
+        ("postgres://zoë:clé@db", f"postgres://zoë:{MASK}@db"),
+        (f"密钥sk-{BODY}已泄露", f"密钥{MASK}已泄露"),
         ("GET /v1?api_key=abc&page=2", f"GET /v1?api_key={MASK}&page=2"),
     ],
 )
@@ -58,6 +61,10 @@ def test_a_secret_is_masked_in_text_and_in_a_trace(text, expected):
 def test_ordinary_text_is_left_alone(text):
     document = trace_with(text).model_dump_json()
     assert Redactor().json(document) is document
+
+
+def test_a_lone_surrogate_hides_no_secret():
+    assert Redactor().text("\ud83d token=abc") == f"\ud83d token={MASK}"
 
 
 def test_secret_named_arguments_are_masked_but_their_schema_is_not():

@@ -11,12 +11,11 @@ from typing import Any
 from nightschool.traces.chat import Message, parse_call, text_of
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.records import BadRecord, embedded
-from nightschool.traces.trace import Action, Call, Ending, Observation, Step, Trace, Usage
+from nightschool.traces.trace import NO_USAGE, Action, Call, Ending, Observation, Step, Trace
 
 _UNIQUE = re.compile(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}|(?<![\w-])\w+[-_][^\W_]{24,}$")
 _SAFE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
-_NO_USAGE = Usage()
 
 
 @dataclass
@@ -149,7 +148,7 @@ def _step(turn: _Turn, stopped: bool, conventions: Conventions) -> Step:
         calls=tuple(turn.calls),
         action=action,
         observations=tuple(observations),
-        usage=turn.reply.get("usage") or _NO_USAGE,
+        usage=turn.reply.get("usage") or NO_USAGE,
         seconds=turn.reply.get("seconds") or 0.0,
     )
 
