@@ -24,17 +24,17 @@ def add(commands: Commands) -> None:
 def status(arguments: Namespace, terminal: Terminal) -> None:
     """The active version, the pending patches and the last night."""
     from nightschool.cli.terminal import table
-    from nightschool.flows.standing import fresh_standing
+    from nightschool.flows.standing import watched_standing
     from nightschool.report.review import points
 
-    now = fresh_standing(workspace_of(arguments))
+    now, alerts = watched_standing(workspace_of(arguments))
     rows = [("Version", now.version), ("Traces", f"{now.traces:,}")]
     if night := now.last_night:
         state = "interrupted, and `nightschool evolve` resumes it" if now.interrupted else night.status
         rows.append(("Last night", f"{night.id}, {night.started:%Y-%m-%d %H:%M} UTC: {state}"))
     if failure := now.failure or (night and night.error):
         rows.append(("Failed", failure))
-    rows += [("Warning", str(alert)) for alert in now.alerts]
+    rows += [("Warning", str(alert)) for alert in alerts]
     for patch in now.pending:
         stale = "" if patch.parent == now.version else ", stale"
         gain = points(patch.verdict.gain if patch.verdict else 0)
@@ -50,7 +50,7 @@ def status(arguments: Namespace, terminal: Terminal) -> None:
         "stale": [patch.id for patch in now.pending if patch.parent != now.version],
         "traces": now.traces,
         "failure": failure or None,
-        "alerts": [alert.model_dump() for alert in now.alerts],
+        "alerts": [alert.model_dump() for alert in alerts],
         "last_night": night and night.model_dump(mode="json", include={"id", "status", "started", "error"}),
     }
     terminal.result(document, table(rows if now.pending else [*rows, ("Pending", "none")]))

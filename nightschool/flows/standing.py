@@ -8,7 +8,7 @@ from nightschool.flows.lock import is_held
 from nightschool.flows.watch import alerts
 from nightschool.records.history import Proposal, Run, now
 from nightschool.records.watch import Alert
-from nightschool.store.database import transaction
+from nightschool.store.database import Store, transaction
 from nightschool.store.intake import drain
 from nightschool.workspace import Workspace
 
@@ -21,7 +21,6 @@ class Standing:
     version: str
     pending: list[Proposal]
     traces: int
-    alerts: list[Alert]
     last_night: Run | None
     interrupted: bool
     """Whether the last night's process died before it could say so."""
@@ -30,26 +29,34 @@ class Standing:
 
 
 def standing(workspace: Workspace) -> Standing:
-    spooled = [path.stem for path in workspace.spool.waiting() if path.suffix == ".trace"]
-    failure = workspace.data / _FAILURE
+    spooled = _spooled(workspace)
     with transaction(workspace) as store:
-        night = store.ledger.last_run("night")
-        return Standing(
-            version=store.ledger.active_version() or workspace.versions.active().id,
-            pending=[proposal for proposal in store.ledger.proposals() if proposal.status == "pending"],
-            traces=store.episodes.count_with(spooled),
-            alerts=alerts(workspace, store),
-            last_night=night,
-            interrupted=night is not None and night.status == "running" and not is_held(workspace),
-            failure=failure.read_text("utf-8") if failure.exists() else "",
-        )
+        return _read(workspace, store, spooled)
 
 
-def fresh_standing(workspace: Workspace) -> Standing:
+def watched_standing(workspace: Workspace) -> tuple[Standing, list[Alert]]:
     """First stores the spool if that takes no time, so that the watch sees production's newest scores."""
     if 0 < len(workspace.spool.waiting()) <= QUICK_INTAKE and not is_held(workspace):
         drain(workspace)
-    return standing(workspace)
+    spooled = _spooled(workspace)
+    with transaction(workspace) as store:  # One, because each may wait for a batch of a night's intake.
+        return _read(workspace, store, spooled), alerts(workspace, store)
+
+
+def _spooled(workspace: Workspace) -> list[str]:
+    return [path.stem for path in workspace.spool.waiting() if path.suffix == ".trace"]
+
+
+def _read(workspace: Workspace, store: Store, spooled: list[str]) -> Standing:
+    night, failure = store.ledger.last_run("night"), workspace.data / _FAILURE
+    return Standing(
+        version=store.ledger.active_version() or workspace.versions.active().id,
+        pending=[proposal for proposal in store.ledger.proposals() if proposal.status == "pending"],
+        traces=store.episodes.count_with(spooled),
+        last_night=night,
+        interrupted=night is not None and night.status == "running" and not is_held(workspace),
+        failure=failure.read_text("utf-8") if failure.exists() else "",
+    )
 
 
 def record_attempt(workspace: Workspace, failure: str = "") -> None:
