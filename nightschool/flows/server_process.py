@@ -4,7 +4,6 @@ import gc
 import os
 import socket
 import sys
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +11,14 @@ from urllib.parse import urlsplit
 
 from nightschool.flows.lifeline import follow_parent
 from nightschool.flows.server import AUTH_VARIABLE, is_loopback
+from nightschool.flows.server_retry import App, RetryWhenBusy
 
 
 @dataclass
 class OwnPagesOnly:
     """Closing CORS is not enough: a browser sends a POST with no content type, or opens a socket, without asking."""
 
-    app: Callable[..., Awaitable[None]]
+    app: App
     has_password: bool
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
@@ -45,7 +45,7 @@ def main(kind: str, listener: int) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    app = OwnPagesOnly(create_app(ephemeral=kind == "temporary"), AUTH_VARIABLE in os.environ)
+    app = OwnPagesOnly(RetryWhenBusy(create_app(ephemeral=kind == "temporary")), AUTH_VARIABLE in os.environ)
     gc.freeze()
     gc.enable()
     config = uvicorn.Config(app, log_level="warning", lifespan="on", timeout_graceful_shutdown=2)

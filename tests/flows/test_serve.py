@@ -1,7 +1,11 @@
 """`serve`, driven through Prefect's API as its UI drives it."""
 
 import signal
+import sqlite3
+import time
 import urllib.error
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -69,6 +73,20 @@ def test_the_server_refuses_pages_of_other_sites(prefect_env, headers):
     with pytest.raises(urllib.error.HTTPError, match="403") as refusal:
         api(url, "/flows/filter", {}, headers)
     assert "Access-Control-Allow-Origin" not in refusal.value.headers
+
+
+def test_writes_that_meet_a_busy_database_wait_and_each_happens_once(prefect_env):
+    url = prefect_env["PREFECT_API_URL"]
+    flow = api(url, "/flows/", {"name": "busy"})["id"]
+    path = f"/deployments/{api(url, '/deployments/', {'name': 'busy', 'flow_id': flow})['id']}/create_flow_run"
+    names = [f"run-{number}" for number in range(4)]
+    with ThreadPoolExecutor(4) as pool, closing(sqlite3.connect(f"{prefect_env['PREFECT_HOME']}/prefect.db", 30)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        answers = pool.map(lambda name: api(url, path, {"name": name}), names)
+        time.sleep(1)
+        db.rollback()
+    assert [run["name"] for run in answers] == names
+    assert api(url, "/flow_runs/count", {"flows": {"id": {"any_": [flow]}}}) == len(names)
 
 
 def test_mistakes_are_refused_before_prefect_starts(workspace, server, cli, monkeypatch):
