@@ -57,7 +57,7 @@ Url = Annotated[str, AfterValidator(_http)]
 
 class ModelConfig(Frozen):
     model: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-    """Any litellm name, `local/smollm2-360m`, `local/smollm2-1.7b`, or the path of a GGUF file."""
+    """Any litellm name, a local model such as `local/smollm3-3b`, or the path of a GGUF file."""
     api_base: Url | None = None
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
     """The name of the variable that holds the key, if it is not the provider's usual one."""
@@ -65,9 +65,9 @@ class ModelConfig(Frozen):
     """By default the provider's own, and 0 for a local model."""
     max_tokens: int | None = Field(default=None, gt=0)
     timeout: float = Field(default=120, gt=0, allow_inf_nan=False)
-    """Seconds for one call."""
+    """Seconds for one call. A local model gets 900 unless this is set."""
     tool_calls: Literal["native", "schema", "grammar"] | None = None
-    """By default `grammar` for a local model, and `native` for any other."""
+    """By default `native`, and `grammar` for a local model other than `local/smollm3-3b`."""
     input_usd_per_million: float | None = Field(default=None, ge=0)
     output_usd_per_million: float | None = Field(default=None, ge=0)
     concurrency: int | None = Field(default=None, ge=1, le=256)

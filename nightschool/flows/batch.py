@@ -64,7 +64,7 @@ async def _play(batch: Batch, returned: Returned) -> None:
     async def keep(trace: Trace) -> None:
         returned.traces.append(workspace.redactor.json(serialised(trace)))
 
-    with connect(batch.config.require_agent(), workspace.root) as model:
+    with connect(batch.config.require_agent(), workspace.root, remember=True) as model:
         model.budget, model.limit = Budget.of(batch.share), Limit(batch.ceiling, batch.width)
         try:
             async with runner.running(model):

@@ -19,6 +19,8 @@ from nightschool.frozen import Frozen
 from nightschool.gate import power
 from nightschool.llm.budget import Budget
 from nightschool.llm.failures import CallFailed
+from nightschool.llm.local.server import server_name
+from nightschool.llm.local.weights import is_local
 from nightschool.llm.model import Model, connect
 from nightschool.store.database import transaction
 from nightschool.traces.trace import Trace
@@ -108,7 +110,8 @@ async def _greeted(model: Model, table: str) -> str:
     except CallFailed as error:
         raise RunFailed(f"{config.model} refused a small call: {error}\nCheck [{table}].") from None
     unpriced = f" Its price is unknown: set input_usd_per_million and output_usd_per_million in [{table}]."
-    return f"{config.model} answered in {time.monotonic() - started:.1f} s.{'' if model.prices else unpriced}"
+    where = f", on {server_name()}" if is_local(config.model, config.api_base) else ""
+    return f"{config.model} answered in {time.monotonic() - started:.1f} s{where}.{'' if model.prices else unpriced}"
 
 
 async def _check_episodes(

@@ -80,7 +80,7 @@ async def open_session(workspace: Workspace, kind: Kind, observer: Observer) -> 
         if kind != "evaluate":
             setting.require_heldout()
         require_prices(workspace)
-        model = models.enter_context(connect(config.require_agent(), workspace.root, observer.say))
+        model = models.enter_context(connect(config.require_agent(), workspace.root, observer.say, remember=True))
         wanted = config.meta if kind == "night" else None
         meta = models.enter_context(connect(wanted, workspace.root, observer.say)) if wanted else None
         parent = active_version(workspace)

@@ -17,9 +17,9 @@ from nightschool.llm.budget import Budget
 from nightschool.llm.constrained import Constrained
 from nightschool.llm.failures import AgentOverran, CallFailed, ModelDown
 from nightschool.llm.limit import Limit
-from nightschool.llm.local import memo
+from nightschool.llm.local.memo import Memo
 from nightschool.llm.local.server import serving
-from nightschool.llm.local.weights import gguf_file, is_local
+from nightschool.llm.local.weights import CALLS_TOOLS, gguf_file, is_local
 from nightschool.traces.chat import Message, text_of
 from nightschool.traces.redact import Redactor
 from nightschool.traces.trace import Usage
@@ -31,6 +31,8 @@ GREETINGS, GREETING_SECONDS = 3, 5
 LIKELY_OUTPUT_TOKENS = 1000
 RATE_LIMIT_SECONDS = 300
 """A rate limit that lets nothing through for this long is an outage."""
+LOCAL_TIMEOUT_SECONDS = 900
+"""A CPU needs minutes for a long prompt that it has not seen."""
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,13 @@ class Reply:
 
 
 class Model:
-    def __init__(self, config: ModelConfig, route: dict[str, Any]) -> None:
-        self.config, self.budget = config, Budget(BudgetConfig())
+    def __init__(self, config: ModelConfig, route: dict[str, Any], memo: Memo | None = None) -> None:
+        self.config, self.budget, self._memo = config, Budget(BudgetConfig()), memo
         self.prices = provider.prices(config)
         local = self._local = is_local(config.model, config.api_base)
         self.concurrency = config.concurrency or (1 if local else 8)
         self.limit = Limit(self.concurrency)
-        self._style = config.tool_calls or ("grammar" if local else "native")
+        self._style = config.tool_calls or ("grammar" if local and config.model not in CALLS_TOOLS else "native")
         self._route: dict[str, Any] = route | {"no-log": True}
         sampling = config.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)
         self._defaults = ({"temperature": 0, "max_tokens": 512} if local else {}) | sampling
@@ -155,7 +157,7 @@ class Model:
 
     async def _call(self, body: dict[str, Any], seconds: float) -> Reply:
         began = time.monotonic()
-        response = memo.recall(self.config.model, body) if self._local else None
+        response = self._memo.recall(body) if self._memo else None
         if response is None:
             request = provider.litellm().acompletion(**(body | self._route), timeout=seconds, max_retries=0)
             response = (await asyncio.wait_for(request, seconds + 1)).model_dump(warnings=False)
@@ -165,8 +167,8 @@ class Model:
             raise CallFailed("the reply had no choices")
         self._answered, self._refused_since = True, 0.0
         self.limit.recover(time.monotonic() - began)
-        if self._local:
-            memo.remember(self.config.model, body, response)
+        if self._memo:
+            self._memo.remember(body, response)
         return Reply(response, usage)
 
     def _give_up(self, error: Exception) -> Exception:
@@ -192,16 +194,25 @@ class Model:
 
 
 @contextmanager
-def connect(config: ModelConfig, root: Path, say: Callable[[str], None] = lambda _: None) -> Iterator[Model]:
-    """A local model is served for as long as the block runs."""
+def connect(
+    config: ModelConfig, root: Path, say: Callable[[str], None] = lambda _: None, *, remember: bool = False
+) -> Iterator[Model]:
+    """A local model is served for as long as the block runs.
+
+    With `remember`, its replies are kept on disk and reused. That suits experiments, and not production traffic.
+    """
     with ExitStack() as servers:
         if is_local(config.model, config.api_base):
-            url, key = servers.enter_context(serving(gguf_file(config.model, root, say)))
-            model = Model(config, {"model": "openai/local", "api_base": url, "api_key": key})
+            weights = gguf_file(config.model, root, say)
+            url, key = servers.enter_context(serving(weights))
+            if "timeout" not in config.model_fields_set:
+                config = config.but(timeout=LOCAL_TIMEOUT_SECONDS)
+            route: dict[str, Any] = {"model": "openai/local", "api_base": url, "api_key": key}
+            model = Model(config, route, Memo(weights) if remember else None)
         else:
             provider.provider_of(config)
             route = {"model": config.model, "api_base": config.api_base, "api_key": provider.api_key(config)}
             model = Model(config, route)
         if isinstance(config, AgentConfig) and config.side:
-            model.side = servers.enter_context(connect(config.side, root, say))
+            model.side = servers.enter_context(connect(config.side, root, say, remember=remember))
         yield model

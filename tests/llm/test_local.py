@@ -13,19 +13,21 @@ from nightschool.llm.local.weights import gguf_file
 from nightschool.llm.model import connect
 from nightschool.traces.trace import Trace
 from tests.harness.driver import memory
+from tests.support.server import call
 from tests.support.workspaces import make_workspace
 
 gguf = pytest.importorskip("gguf", reason="needs the `local` extra")
 
 
-def write_model(folder, tensors):
+def write_model(folder, tensors, name="model", kind="llama", more_tokens=()):
     """The files of a tiny Llama, with its weights in bfloat16."""
     config = {"num_hidden_layers": 1, "hidden_size": 32, "num_attention_heads": 8, "num_key_value_heads": 2}
     config |= {"max_position_embeddings": 64, "intermediate_size": 32, "rms_norm_eps": 1e-5, "rope_theta": 1e4}
-    config |= {"vocab_size": 3, "bos_token_id": 0, "eos_token_id": 0}
+    config |= {"vocab_size": 3, "bos_token_id": 0, "eos_token_id": 0, "model_type": kind}
+    added = [{"content": "<s>", "id": 0, "special": True}, *more_tokens]
     tokenizer = {"vocab": {"b": 2, "<s>": 0, "a": 1}, "merges": [["a", "b"]]}
     (folder / "config.json").write_text(json.dumps(config))
-    (folder / "tokenizer.json").write_text(json.dumps({"model": tokenizer, "added_tokens": [{"content": "<s>"}]}))
+    (folder / "tokenizer.json").write_text(json.dumps({"model": tokenizer, "added_tokens": added}))
     (folder / "tokenizer_config.json").write_text('{"chat_template": "{{ messages }}"}')
     header, data = {"__metadata__": {}}, b""
     for name, values in tensors.items():
@@ -33,7 +35,7 @@ def write_model(folder, tensors):
         header[name] = {"dtype": "BF16", "shape": values.shape, "data_offsets": [len(data), len(data + halves)]}
         data += halves
     text = json.dumps(header).encode()
-    (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
+    (folder / f"{name}.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
 
 
 def test_conversion_keeps_the_weights_and_reorders_each_heads_rows(tmp_path):
@@ -52,6 +54,25 @@ def test_conversion_keeps_the_weights_and_reorders_each_heads_rows(tmp_path):
     for name in "qk":
         assert read[f"blk.0.attn_{name}.weight"][:8, 0].tolist() == [0, 2, 1, 3, 4, 6, 5, 7]
     assert reader.fields["tokenizer.ggml.tokens"].contents() == ["<s>", "a", "b"]
+
+
+def test_smollm3_is_joined_from_its_shards_with_its_added_tokens_and_a_template_that_keeps_tool_calls(tmp_path):
+    from jinja2 import Template
+
+    from nightschool.llm.local.convert import convert
+
+    marker = {"content": "<tool_call>", "id": 3, "special": False}
+    for shard, name in enumerate(["model.norm.weight", "model.layers.0.input_layernorm.weight"]):
+        write_model(tmp_path, {name: np.ones(32)}, f"model-{shard}-of-2", "smollm3", [marker])
+    convert(tmp_path, tmp_path / "tiny.gguf", "Q4_0")
+    reader = gguf.GGUFReader(tmp_path / "tiny.gguf")
+    fields = {name: field.contents() for name, field in reader.fields.items()}
+    assert (fields["general.architecture"], len(reader.tensors)) == ("smollm3", 2)
+    assert fields["tokenizer.ggml.tokens"][3] == "<tool_call>"
+    assert fields["tokenizer.ggml.token_type"][::3] == [gguf.TokenType.CONTROL, gguf.TokenType.USER_DEFINED]
+    history = [{"role": "user", "content": "Go"}, call("get", order=7), {"role": "system", "content": "Be brief"}]
+    prompt = Template(fields["tokenizer.chat_template"]).render(messages=history)
+    assert '{"name": "get", "arguments": {"order": 7}}' in prompt and "Be brief" in prompt
 
 
 def test_an_unknown_local_model_lists_the_known_ones(tmp_path):

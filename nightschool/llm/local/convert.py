@@ -1,8 +1,9 @@
-"""SmolLM2's safetensors as a GGUF file, without PyTorch."""
+"""A SmolLM model's safetensors as a GGUF file, without PyTorch."""
 
 import json
 import struct
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,19 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-SOURCE_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+SOURCE_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model*.safetensors")
+
+# SmolLM3's own template drops earlier tool calls from the history, inserts today's date, and thinks by default.
+SMOLLM3_TEMPLATE = Path(__file__).with_name("smollm3.jinja")
 
 
 def convert(source: Path, target: Path, quantisation: str) -> None:
     config = json.loads((source / "config.json").read_bytes())
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config.get("model_type", "llama"))
     _describe_model(writer, config)
     _describe_tokenizer(writer, source, config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, weights in _tensors(source / "model.safetensors"):
+    for name, weights in chain.from_iterable(map(_tensors, sorted(source.glob("model*.safetensors")))):
         if name.endswith("q_proj.weight"):
             weights = _interleave(weights, config["num_attention_heads"])
         elif name.endswith("k_proj.weight"):
@@ -50,18 +54,24 @@ def _describe_model(writer: Any, config: dict[str, Any]) -> None:
 
 def _describe_tokenizer(writer: Any, source: Path, config: dict[str, Any]) -> None:
     tokenizer = json.loads((source / "tokenizer.json").read_bytes())
-    vocabulary = tokenizer["model"]["vocab"]
-    special = {token["content"] for token in tokenizer["added_tokens"]}
+    added = tokenizer["added_tokens"]
+    vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
+    # llama.cpp leaves control tokens out of a reply, so a marker such as <tool_call> must not be one.
+    kinds = {t["content"]: gguf.TokenType.CONTROL if t["special"] else gguf.TokenType.USER_DEFINED for t in added}
     tokens = sorted(vocabulary, key=vocabulary.get)
+    smollm3 = config.get("model_type") == "smollm3"
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("smaug-bpe" if smollm3 else "smollm")
     writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens])
+    writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(json.loads((source / "tokenizer_config.json").read_bytes())["chat_template"])
+    if smollm3:
+        writer.add_chat_template(SMOLLM3_TEMPLATE.read_text("utf-8"))
+    else:
+        writer.add_chat_template(json.loads((source / "tokenizer_config.json").read_bytes())["chat_template"])
 
 
 def _tensors(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:

@@ -1,68 +1,118 @@
-"""llama.cpp's OpenAI-compatible server, in a child process that ends when its parent does."""
+"""llama.cpp's OpenAI-compatible server, in a child process that ends when its parent does.
+
+A `llama-server` on the PATH is preferred to the bundled one, because a build for this processor is faster.
+"""
 
 import os
 import secrets
+import shutil
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from nightschool.errors import RunFailed
 
 CONTEXT_TOKENS = 8192
+PROMPT_CACHE_MIB = 2048
+"""Earlier prompts are kept, so that tasks with different tools do not make the server read each list again."""
+GUESSING = ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "3", "--spec-ngram-simple-size-m", "7")
+"""An agent copies much of what it writes from its prompt, so the server can guess ahead from there."""
+
+
+def server_name() -> str:
+    """Which server a local model would run on, for a person to read."""
+    native = shutil.which("llama-server")
+    return f"the llama-server at {native}" if native else "the bundled llama.cpp server"
 
 
 @contextmanager
 def serving(weights: Path) -> Iterator[tuple[str, str]]:
     """The server's base URL and its key, which keeps web pages and other users off the port."""
     key = secrets.token_hex(16)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
-        subprocess.Popen(
-            [sys.executable, "-m", __name__, str(weights)],
+        subprocess.Popen(  # Leaving the block closes the child's input, which tells it to stop.
+            [sys.executable, "-m", __name__, str(weights), str(port)],
             # Threads that spin for long starve each other as soon as anything else wants a core.
-            env={"GOMP_SPINCOUNT": "3000", **os.environ},
+            env={"GOMP_SPINCOUNT": "3000", **os.environ, "LLAMA_API_KEY": key},
             stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
+            stdout=log,
             stderr=log,
-            text=True,
         ) as child,
     ):
-        assert child.stdin and child.stdout
-        try:
-            print(key, file=child.stdin, flush=True)
-            address = next((line.strip() for line in child.stdout if line.startswith("http://")), None)
-            if address is None:
+        while not _is_ready(port):
+            if child.poll() is not None:
                 log.seek(0)
-                raise RunFailed(f"llama.cpp cannot load {weights}. Is it a GGUF file?\n{log.read()[-400:]}")
-            yield f"{address}/v1", key
-        finally:
-            child.kill()
+                raise RunFailed(
+                    f"Cannot load {weights} with {server_name()}. "
+                    f"Check that it is a GGUF file, and that the server is recent enough for it.\n{log.read()[-400:]}"
+                )
+            time.sleep(0.1)
+        yield f"http://127.0.0.1:{port}/v1", key
 
 
-def _serve(weights: str) -> None:
-    import xllamacpp
+def _is_ready(port: int) -> bool:
+    try:
+        with closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
+            connection.request("GET", "/health")
+            return connection.getresponse().status == 200
+    except (OSError, HTTPException):
+        return False
 
+
+def _serve(weights: str, port: int) -> None:
+    """Runs in the child. Both servers get one slot: in a batch, a request's logits depend on its neighbours."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    params = xllamacpp.CommonParams()
-    params.model.path = weights
-    params.hostnames, params.port = ["127.0.0.1"], 0
-    params.api_keys = [sys.stdin.readline().strip()]
-    params.ui = False
-    params.verbosity = 1
-    # One slot: in a batch, a request's logits depend on its neighbours.
-    params.n_parallel, params.n_ctx = 1, CONTEXT_TOKENS
-    params.cache_ram_mib = 0
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = int(
-        os.environ.get("NIGHTSCHOOL_THREADS") or min(cores, 8)
-    )
-    server = xllamacpp.Server(params)
-    print(server.listening_address, flush=True)
-    sys.stdin.read()  # Returns when the parent exits, even if it was killed.
+    threads = int(os.environ.get("NIGHTSCHOOL_THREADS") or min(cores, 8))
+    if program := shutil.which("llama-server"):
+        _serve_native(program, weights, port, threads)
+    else:
+        _serve_bundled(weights, port, threads)
     os._exit(0)
 
 
+def _serve_native(program: str, weights: str, port: int, threads: int) -> None:
+    settings = {"--model": weights, "--host": "127.0.0.1", "--port": port, "--threads": threads, "--parallel": 1}
+    settings |= {"--ctx-size": CONTEXT_TOKENS, "--cache-ram": PROMPT_CACHE_MIB}
+    line = [program, "--jinja", "--no-webui", *(str(word) for pair in settings.items() for word in pair)]
+    usage = subprocess.run([program, "--help"], capture_output=True, text=True, check=False).stdout
+    server = subprocess.Popen([*line, *(GUESSING if GUESSING[2] in usage else ())], stdin=subprocess.DEVNULL)
+
+    def stop_with_parent() -> None:
+        sys.stdin.read()  # Returns when the parent exits, even if it was killed.
+        server.kill()
+
+    threading.Thread(target=stop_with_parent, daemon=True).start()
+    try:
+        server.wait()
+    finally:
+        server.kill()
+
+
+def _serve_bundled(weights: str, port: int, threads: int) -> None:
+    import xllamacpp
+
+    params = xllamacpp.CommonParams()
+    params.model.path = weights
+    params.hostnames, params.port = ["127.0.0.1"], port
+    params.api_keys = [os.environ["LLAMA_API_KEY"]]
+    params.ui = False
+    params.verbosity = 1
+    params.n_parallel, params.n_ctx = 1, CONTEXT_TOKENS
+    params.cache_ram_mib = PROMPT_CACHE_MIB
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
+    _server = xllamacpp.Server(params)  # It serves for as long as it is referred to.
+    sys.stdin.read()
+
+
 if __name__ == "__main__":
-    _serve(sys.argv[1])
+    _serve(sys.argv[1], int(sys.argv[2]))

@@ -12,7 +12,10 @@ from nightschool.errors import BadInput, RunFailed
 CATALOGUE = {
     "local/smollm2-360m": ("HuggingFaceTB/SmolLM2-360M-Instruct", "Q8_0"),
     "local/smollm2-1.7b": ("HuggingFaceTB/SmolLM2-1.7B-Instruct", "Q4_0"),
+    "local/smollm3-3b": ("HuggingFaceTB/SmolLM3-3B", "Q4_0"),
 }
+CALLS_TOOLS = frozenset({"local/smollm3-3b"})
+"""The models that were trained to call tools. Any other is held to its tools by a grammar."""
 
 
 def is_local(model: str, api_base: str | None = None) -> bool:
@@ -35,10 +38,13 @@ def gguf_file(model: str, root: Path, say: Callable[[str], None]) -> Path:
     return path
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nightschool"
+
+
 def _cached(repository: str, quantisation: str, say: Callable[[str], None]) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nightschool"
-    target = cache / f"{repository.split('/')[1]}-{quantisation}.gguf"
-    cache.mkdir(parents=True, exist_ok=True)
+    target = cache_folder() / f"{repository.split('/')[1]}-{quantisation}.gguf"
+    target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_suffix(".lock")):
         if not target.exists():
             from huggingface_hub import snapshot_download

@@ -1,0 +1,1 @@
+"""Nightschool beside its baselines and GEPA, on the same tasks, model and budget of agent episodes."""

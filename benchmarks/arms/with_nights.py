@@ -1,0 +1,32 @@
+"""Nightschool's own nights, with every passed patch approved."""
+
+import asyncio
+import shutil
+from pathlib import Path
+
+from benchmarks.arms.episodes import Agent
+from nightschool.config import CONFIG_FILE, MetaConfig
+from nightschool.flows.night import run_night
+from nightschool.flows.observer import Observer
+from nightschool.store.database import transaction
+from nightschool.traces.trace import Usage
+from nightschool.workspace import Workspace
+
+
+def evolved(
+    source: Workspace, meta: MetaConfig | None, episodes: int, nights: int, folder: Path, observer: Observer
+) -> Agent:
+    """The nights run in a workspace of their own, so a killed one resumes as it does for any user."""
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source.root / CONFIG_FILE, folder)
+    config = source.config.but(meta=meta, approval=source.config.approval.but(auto=True))
+    while True:
+        with transaction(Workspace(folder, config)) as store:
+            done = [run for run in store.ledger.runs() if run.kind == "night" and run.status == "done"]
+        spent = sum(run.episodes for run in done)
+        if len(done) >= nights or spent >= episodes or (done and not done[-1].candidates):
+            break
+        tonight = config.but(budget=config.budget.but(max_episodes=episodes - spent))
+        asyncio.run(run_night(Workspace(folder, tonight), observer))
+    usage = sum((run.usage for run in done), Usage())
+    return Agent(Workspace(folder, config).versions.active(), episodes=spent, usage=usage)

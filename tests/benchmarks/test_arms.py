@@ -1,0 +1,60 @@
+"""The comparison of arms, with a scripted agent and a scripted strong model, and the real `gepa` package."""
+
+import pytest
+
+from benchmarks.arms.__main__ import main
+from tests.support.clerk import clerk
+from tests.support.server import Raw, ScriptedServer, say
+from tests.support.workspaces import make_workspace
+
+
+def teachable(body):
+    return clerk(body, span=9 if "Handle every request" in body["messages"][0]["content"] else 2)
+
+
+@pytest.fixture
+def arms(tmp_path, server, capsys):
+    """Gives the table's rows, by arm."""
+    server.script = teachable
+    home = make_workspace(tmp_path / "workspace", server.url, options={"train": 6, "test": 4})
+
+    def run(*flags):
+        main([str(home.root), "--out", str(tmp_path / "out"), "--episodes", "50", "--nights", "1", *flags])
+        rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in capsys.readouterr().out.splitlines()]
+        return {row[0]: dict(zip(rows[0], row, strict=True)) for row in rows[2:]}
+
+    return run
+
+
+def test_gepa_and_the_nights_learn_within_one_budget_and_a_broken_run_resumes_without_paying_twice(arms, server):
+    with ScriptedServer(lambda _: Raw(401)) as strong:
+        flags = ("--arms", "nothing,bare,rules,gepa", "--relay", strong.url)
+        with pytest.raises(SystemExit, match="1"):
+            arms(*flags)
+        strong.script = lambda _: say("```\nHandle every request.\n```")
+        table = arms(*flags)
+        paid = len(server.requests), len(strong.requests)
+        assert arms(*flags) == table and (len(server.requests), len(strong.requests)) == paid
+
+    scores = {arm: float(row["Score"].rstrip("%")) for arm, row in table.items()}
+    assert scores["nothing"] == 0 and scores["bare"] < min(scores["rules"], scores["gepa"])
+    assert table["gepa"]["Over bare (95% interval)"].startswith(f"{scores['gepa'] - scores['bare']:+.1f} (")
+    assert int(table["rules"]["Episodes to learn"]) == 6 + 20 + 20
+    assert 50 <= int(table["gepa"]["Episodes to learn"]) < 50 + 26
+    assert "Score: 0 of 1. " in strong.requests[-1]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--arms", "gepa"], "need a strong model"),
+        (["--arms", "best"], "there is no arm 'best'"),
+        (["--arms", "answers"], "no solution(task) method"),
+        (["--arms", "nothing", "--episodes", "9"], "Choose another --out"),
+    ],
+)
+def test_a_run_that_cannot_be_made_is_refused(arms, capsys, flags, complaint):
+    arms("--arms", "nothing")
+    with pytest.raises(SystemExit, match="2"):
+        arms(*flags)
+    assert complaint in capsys.readouterr().err
