@@ -3,6 +3,8 @@
 import gzip
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
@@ -11,7 +13,7 @@ import pytest
 from nightschool.cli import parser
 from nightschool.components.memory import Memory, read_memory, write_memory
 from tests.support.quiz import pupil, rows
-from tests.support.workspaces import make_workspace
+from tests.support.workspaces import command, make_workspace
 
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
@@ -96,3 +98,38 @@ def test_the_sample_scorer_scores(workspace, cli, monkeypatch):
 
     assert cli("ingest", "own.json", "--scorer", "grading:score").code == 0
     assert rows(workspace, "SELECT score FROM traces") == [(1,)]
+
+
+def shows(sample, printed):
+    """Whether the sample is what was printed, with `…` standing for anything that it leaves out."""
+    pattern = ".*".join(re.escape(part.strip()) for part in sample.split("…"))
+    return re.fullmatch(pattern, printed.strip(), re.DOTALL)
+
+
+@pytest.fixture
+def tutorial_model():
+    """The URL of the scripted model, started by the tutorial's own command."""
+    _, *arguments = shlex.split(samples("docs/tutorial.md", "sh")[1])
+    with subprocess.Popen([sys.executable, *arguments], cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
+        yield process.stdout.readline().strip()
+        process.terminate()
+
+
+def test_the_tutorial_prints_what_it_shows(tutorial_model, tmp_path, prefect_env):
+    session = "".join(samples("docs/tutorial.md", "console"))
+    agent = samples("docs/tutorial.md", "toml")[0].replace("http://127.0.0.1:PORT/v1", tutorial_model)
+    folder = tmp_path
+
+    for step in re.split(r"(?m)^\$ ", session)[1:]:
+        line, _, sample = step.partition("\n")
+        program, *arguments = shlex.split(line)
+        if program == "cd":
+            folder /= arguments[0]
+            config = folder / "nightschool.toml"
+            config.write_text(re.sub(r"\[agent\]\n.*\n", agent, config.read_text("utf-8")), "utf-8")
+            continue
+        result = command(*arguments, cwd=folder, env=prefect_env)
+        assert result.code == 0, result.err
+        assert shows(sample, result.err + result.out), f"{line} printed:\n{result.err}{result.out}"
+
+    assert command("status", "--json", cwd=folder).json["pending"] == []
