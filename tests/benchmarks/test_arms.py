@@ -9,7 +9,7 @@ from tests.support.workspaces import make_workspace
 
 
 def teachable(body):
-    return clerk(body, span=9 if "Handle every request" in body["messages"][0]["content"] else 2)
+    return clerk(body, span=9 if "Leave nothing out" in body["messages"][0]["content"] else 2)
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_gepa_and_the_nights_learn_within_one_budget_and_a_broken_run_resumes_wi
         flags = ("--arms", "nothing,bare,rules,gepa", "--relay", strong.url)
         with pytest.raises(SystemExit, match="1"):
             arms(*flags)
-        strong.script = lambda _: say("```\nHandle every request.\n```")
+        strong.script = lambda _: say("```\nLeave nothing out.\n```")
         table = arms(*flags)
         paid = len(server.requests), len(strong.requests)
         assert arms(*flags) == table and (len(server.requests), len(strong.requests)) == paid
