@@ -74,7 +74,7 @@ class Library:
         return [*named.values(), *general]
 
     def _best_for(self, text: str, limit: int) -> list[Skill]:
-        """By shared words, with rare ones counting for more."""
+        """Rank the skills by the words that they share with `text`. Rare words count for more, and ties go by name."""
         scores: dict[str, float] = defaultdict(float)
         for word in sorted(stems(text)):
             names = self._by_word.get(word, ())

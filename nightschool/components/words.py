@@ -4,6 +4,8 @@ import json
 import re
 from functools import lru_cache
 
+from Stemmer import Stemmer
+
 _IDENTIFIER = re.compile(r"[\w#$@-]*\d[\w@-]*(?:[.,:/][\w@-]*\d[\w@-]*)*|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+")
 _MESSAGE_KEYS = ("message", "detail", "reason", "error", "code", "status")
 _WORD = re.compile(r"\w")
@@ -13,15 +15,11 @@ _COMMON = frozenset(
 )
 
 
-def _stem(word: str) -> str:
-    stem = re.sub(r"(?<=\w{3})(ation|ing|ed|es|s|e)$", "", word)
-    return re.sub(r"(\w)\1$", r"\1", stem)
-
-
 @lru_cache(maxsize=8192)
 def stems(text: str) -> frozenset[str]:
-    """The telling words of a text, so that `cancel`, `Cancelled` and `cancel_order` meet."""
-    return frozenset(_stem(word) for word in re.findall(r"[^\W\d_]+", text.lower()) if word not in _COMMON)
+    """Return the stems of a text's meaningful words, so that `cancel`, `Cancelled` and `cancel_order` match."""
+    words = [word for word in re.findall(r"[^\W\d_]+", text.lower()) if word not in _COMMON]
+    return frozenset(Stemmer("english", 0).stemWords(words))  # Threads cannot share a stemmer, and one is cheap.
 
 
 def _short_runs(text: str) -> str:
