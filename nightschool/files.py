@@ -1,14 +1,16 @@
 """Writes that a crash cannot tear, and reads that forgive the way a file was saved."""
 
-import codecs
 import os
 import re
 import uuid
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from nightschool.errors import BadInput
 
 MAX_TEXT_BYTES = 1_000_000
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
 def write_atomically(path: Path, data: str | bytes) -> None:
@@ -31,13 +33,9 @@ def write_atomically(path: Path, data: str | bytes) -> None:
 
 
 def decode(data: bytes) -> str:
-    """Text from UTF-8, from UTF-16 with its byte-order mark, or else from Windows-1252."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    """Decode with the first of `_ENCODINGS` that fits. Latin-1 fits any bytes, so there is always a result."""
+    # These settings turn off the library's guessing from how the text looks, which misreads short files such as "£5".
+    return str(from_bytes(data, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False).best())
 
 
 def with_plain_spaces(text: str) -> str:

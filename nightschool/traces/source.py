@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import json
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -64,12 +65,5 @@ def _decoder(head: bytes) -> codecs.IncrementalDecoder:
             raise Unreadable(f"It is {what}.")
     if head[257:263] in (b"ustar\0", b"ustar "):
         raise Unreadable("It is a tar archive. Unpack it first.")
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif head[:4].count(0) == 2:
-        encoding = "utf-16-le" if head[0] else "utf-16-be"
-    else:
-        return codecs.getincrementaldecoder("utf-8-sig")("nightschool.cp1252")
-    return codecs.getincrementaldecoder(encoding)("replace")
+    encoding = json.detect_encoding(head if any(head[:4]) else b"")  # A log truncated in place opens with NULs.
+    return codecs.getincrementaldecoder(encoding)("nightschool.cp1252" if "utf-8" in encoding else "replace")

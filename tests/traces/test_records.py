@@ -89,3 +89,15 @@ def test_a_cut_gzip_file_gives_what_precedes_the_cut(tmp_path):
     assert 4000 < len(good) < 5000
     assert [record.value["n"] for record in good] == list(range(len(good)))
     assert "damaged or cut short" in last.reason
+
+
+def test_a_stray_byte_in_a_utf8_log_does_not_garble_the_rest(tmp_path):
+    path = tmp_path / "log"
+    path.write_bytes('{"a": "日本"}\n'.encode() + '{"a": "café"}\n'.encode("cp1252") + '{"a": "é"}'.encode())
+    assert [record.value["a"] for record in records(path)] == ["日本", "café", "é"]
+
+
+def test_a_log_that_was_truncated_in_place_loses_only_its_first_line(tmp_path):
+    path = tmp_path / "log"
+    path.write_bytes(bytes(1000) + b'{"a": 1}\n{"a": 2}\n')
+    assert outline(records(path)) == [(1, "bad"), (2, {"a": 2})]
