@@ -1,8 +1,8 @@
-"""The two ways in which a command fails. Each message names the cause and the fix."""
+"""The errors that a command shows to its user. Each message names the cause and the fix."""
 
 
 class NightschoolError(Exception):
-    """Shown to the user as one message, with no traceback."""
+    """The command line prints this error as one message, with no traceback."""
 
     exit_code = 1
 

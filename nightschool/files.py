@@ -1,4 +1,4 @@
-"""Writes that a crash cannot tear, and reads that forgive the way a file was saved."""
+"""Writes files so that a crash cannot leave half of one, and reads text files in the common encodings."""
 
 import os
 import re
@@ -14,7 +14,7 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
 def write_atomically(path: Path, data: str | bytes) -> None:
-    """Readers see the old file or the new one, also after a power cut."""
+    """Replace a file in one step. Readers see the whole old file or the whole new one, even after a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -34,17 +34,17 @@ def write_atomically(path: Path, data: str | bytes) -> None:
 
 def decode(data: bytes) -> str:
     """Decode with the first of `_ENCODINGS` that fits. Latin-1 fits any bytes, so there is always a result."""
-    # These settings turn off the library's guessing from how the text looks, which misreads short files such as "£5".
+    # With no sample to examine, the library cannot guess from how the text looks, which misreads short files like "£5".
     return str(from_bytes(data, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False).best())
 
 
 def with_plain_spaces(text: str) -> str:
-    """Settings copied from a web page have no-break spaces in their indentation and around their keys."""
+    """Turn no-break spaces in indentation and around keys into plain ones. Settings copied from the web have them."""
     return re.sub(r"(?m)^[ \xa0-]*(?:\w[\w.-]*[ \xa0]*[:=][ \xa0]*)?", lambda m: m[0].replace("\xa0", " "), text)
 
 
 def read_text(path: Path) -> str:
-    """A small file that a person edits, with its line ends made uniform."""
+    """Read a small file that a person edits, such as the config. Every line end becomes a line feed."""
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise BadInput(f"{path} is larger than the limit of {MAX_TEXT_BYTES:,} bytes. Shorten it.")

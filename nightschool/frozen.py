@@ -1,4 +1,4 @@
-"""The base of every value that is parsed at an edge."""
+"""The immutable pydantic base class for data that we parse or store, and helpers for such data."""
 
 import hashlib
 import json
@@ -11,28 +11,28 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     def but(self, **changes: Any) -> Self:
-        """A copy with some fields changed. The new values are not validated."""
+        """Return a copy with some fields changed. The new values are not validated."""
         return self.model_copy(update=changes)
 
 
 class Described(Frozen):
-    """Its fields' docstrings are in its JSON Schema, for a model to read. Finding them slows every start."""
+    """Puts its fields' docstrings in its JSON Schema, for an LLM to read. That slows start-up, so use it sparingly."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 def optional(default: Any) -> Any:
-    """A field that is left out of files and records while it has its default."""
+    """Declare a field that is left out of files and records while it has its default value."""
     return Field(default=default, exclude_if=lambda value: value == default)
 
 
 def digest(value: Any, length: int = 12) -> str:
-    """A stable name for a JSON value."""
+    """Return a short hash of a JSON value. It is the same in every process, whatever the order of the keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:length]
 
 
 def explain(error: ValidationError) -> str:
-    """A validation error as `key: problem` phrases, without the values, which may be secret."""
+    """Describe a validation error as `key: problem` phrases. The values are left out, because they may be secret."""
     problems = []
     for item in error.errors()[:5]:
         key = ".".join(str(part) for part in item["loc"])

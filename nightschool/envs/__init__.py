@@ -1,1 +1,1 @@
-"""Environments: loading a user's, running one safely, and the bundled ones."""
+"""An environment supplies tasks, tools and scores. This package loads and runs them, and bundles two examples."""

@@ -1,4 +1,4 @@
-"""A task file, and the user's own command, which runs one task and prints its score."""
+"""The `command` environment reads tasks from a file, and runs the user's own program to do each one and score it."""
 
 import asyncio
 import hashlib
@@ -20,7 +20,7 @@ from nightschool.traces.tables import read_table
 from nightschool.workspace import Workspace
 
 MAX_LAST_LINE = 64_000
-"""Bytes."""
+"""How many bytes are read from the end of the command's output."""
 
 _COLUMNS = {
     "id": ("task_id",),
@@ -37,7 +37,7 @@ class CommandFailed(Exception):
 
 
 def read_tasks(path: Path) -> list[Task]:
-    """A bad row is refused, since dropping it would quietly change what the gate measures."""
+    """Read the task file. A bad row is an error, since dropping it would silently change what the gate measures."""
     tasks = []
     for row in read_table(path, _COLUMNS, required=("id", "prompt")):
         if isinstance(row, Rejected):
@@ -83,13 +83,13 @@ class Command:
         self.tasks = read_tasks(self._root / config.tasks)
 
     def describe(self) -> Any:
-        """The command line, and the workspace's files that it names. What those import is out of sight."""
+        """Return the command line and hashes of the workspace files that it names. Their imports are not covered."""
         named = (self._root / part for part in self._config.run if not Path(part).is_absolute())
         files = filter(os.path.isfile, named)
         return [self._config.run, [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]]
 
     async def run(self, task: Task, seed: int, url: str) -> Score:
-        # Files and not pipes, which a process left behind by the command would hold open.
+        # We use files because a process that the command leaves behind would keep a pipe open forever.
         with TemporaryFile() as given, TemporaryFile() as out, TemporaryFile() as err:
             given.write(json.dumps({"id": task.id, "prompt": task.prompt, "data": task.data, "seed": seed}).encode())
             given.write(b"\n")
@@ -120,7 +120,7 @@ class Command:
 def _environment(task: Task, seed: int, url: str) -> dict[str, str]:
     unproxied = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
     return {
-        "OPENAI_API_KEY": "none",  # Clients insist on one.
+        "OPENAI_API_KEY": "none",  # OpenAI clients refuse to start without a key.
         **os.environ,
         **dict.fromkeys(("NIGHTSCHOOL_URL", "OPENAI_BASE_URL"), url),
         **dict.fromkeys(("no_proxy", "NO_PROXY"), unproxied),

@@ -1,4 +1,4 @@
-"""The `[options]` of the bundled environments."""
+"""The `[options]` of the bundled environments, which set the seed and the number of tasks in each split."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ class GeneratedTasks:
     test: int = 40
 
     def names(self, prefix: str) -> Iterator[tuple[str, Split]]:
-        """A task is drawn from its name alone, so a larger split keeps the tasks of a smaller one."""
+        """Yield each task's name and split. The name seeds the task, so enlarging a split keeps its old tasks."""
         sizes: dict[Split, int] = {"train": self.train, "heldout": self.heldout, "test": self.test}
         for split, size in sizes.items():
             for number in range(size):

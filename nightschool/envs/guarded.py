@@ -1,4 +1,4 @@
-"""A user's world behind a guard: an exception or a hang in it costs that episode only."""
+"""Wraps the user's `World`, so that an exception or a hang in their code loses only one episode."""
 
 import asyncio
 import inspect
@@ -20,7 +20,7 @@ class WorldFailed(Exception):
 
 
 class GuardedWorld:
-    """All of a world's sync code runs on one daemon thread, as SQLite wants, which a hang just abandons."""
+    """Runs a world's synchronous code on one thread, as SQLite requires. If it hangs, the thread is abandoned."""
 
     instructions: str
     tools: Sequence[Tool]
@@ -33,7 +33,7 @@ class GuardedWorld:
         threading.Thread(target=self._work, daemon=True).start()
 
     async def start(self, environment: Environment, task: Task, seed: int) -> None:
-        # A copy of the task, so that a world which changes its data cannot change the next episode's.
+        # Pass a copy of the task, so that a world which changes its data cannot affect the next episode.
         world = self._world = await self._run("start", lambda: environment.start(deepcopy(task), seed), object)
         self.instructions = await self._run("instructions", lambda: world.instructions, str)
         self.tools = await self._run("tools", lambda: tuple(world.tools), tuple)
@@ -74,7 +74,7 @@ class GuardedWorld:
                 value = await value if inspect.isawaitable(value) else value
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             self._hung = not future.done() or future.cancelled()
-            # A world can also leak the cancellation of a task of its own.
+            # Pass on a cancellation only if it is ours. One that leaked from the world's own task is its failure.
             if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
                 raise
             if limit.expired():
@@ -92,7 +92,7 @@ class GuardedWorld:
                     future.set_result(job())
                 except BaseException as error:
                     passes = isinstance(error, Exception) and not isinstance(error, StopIteration)
-                    future.set_exception(error if passes else RuntimeError(repr(error)))  # Through an event loop.
+                    future.set_exception(error if passes else RuntimeError(repr(error)))  # asyncio mishandles others.
 
 
 @asynccontextmanager

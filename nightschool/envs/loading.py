@@ -1,4 +1,4 @@
-"""Finding the user's code by `module:name`."""
+"""Imports the user's environment and functions from references of the form `module:name`."""
 
 import importlib
 import sys
@@ -25,7 +25,7 @@ BUNDLED = {
 
 
 def load_function(reference: str, root: Path, key: str) -> Callable[..., Any]:
-    """`key` is the setting that named it, for the error."""
+    """Import the callable that `reference` names. `key` is the config setting to mention in an error."""
     module, _, name = reference.partition(":")
     if not module or not name:
         raise BadInput(f'{key}: {reference!r} must have the form "module:function".')

@@ -1,4 +1,4 @@
-"""order-desk: several requests in one message, and two house rules that show only in tool errors."""
+"""The order-desk example. A task makes several requests at once, and two rules are revealed only by tool errors."""
 
 import random
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _RESULTS = {"refund": "refunded", "cancel": "cancelled", "ship": "shipped"}
 _PHRASINGS = ("{Verb} order {order}.", "Please {verb} order {order}.")
 FLAGGED_SHARE = 0.12
 PREPAID_SHARE = 0.15
-"""Of the orders that are to be cancelled."""
+"""The share of prepaid orders among those that are to be cancelled."""
 
 
 @dataclass(frozen=True)

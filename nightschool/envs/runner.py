@@ -1,4 +1,4 @@
-"""Running one task with one memory version, whoever the agent is."""
+"""A runner runs one task with one memory version, using either our reference agent or the user's own."""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
@@ -24,17 +24,17 @@ class Runner(Protocol):
     def tasks(self) -> Sequence[Task]: ...
 
     async def describe(self, tasks: Sequence[Task]) -> Any:
-        """A JSON value that changes when the agent's instructions or tools do. It calls no model."""
+        """Return a JSON value that changes when the agent's instructions or tools do. No model is called."""
 
     def running(self, model: Model) -> AbstractAsyncContextManager[object]:
-        """Whatever must be up while episodes run."""
+        """Return a context manager that keeps up whatever the episodes need, such as a server."""
 
     async def run(self, task: Task, version: Version, header: Trace, model: Model) -> Trace:
-        """`header` holds the trace's id and seed. A lost episode is returned too, as a `missing` trace."""
+        """Run one episode with the id and seed in `header`. A lost episode is returned as a `missing` trace."""
 
 
 class ReferenceRunner:
-    """The reference agent in the user's `Environment`."""
+    """Runs Nightschool's own reference agent in the user's `Environment`."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._config, self._agent = workspace.config, workspace.config.require_agent()

@@ -1,1 +1,1 @@
-"""The admission gate: pure functions from paired held-out scores to a verdict."""
+"""The gate decides whether a patch is better, from scores with and without it on held-out tasks. It does no I/O."""

@@ -1,6 +1,6 @@
-"""The regression guard: a pass stands unless a task that it seemed to break fails again on fresh trials.
+"""The regression guard reruns the tasks that a passing patch seemed to break, and rejects it if one fails again.
 
-Noise alone breaks some tasks in every run, so "no task may regress" would reject every patch.
+Noise alone breaks some tasks in every run, so a rule that no task may get worse would reject every patch.
 """
 
 from collections.abc import Mapping

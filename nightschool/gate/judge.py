@@ -1,4 +1,4 @@
-"""The gate. It keeps no state and calls no model: the same scores give the same verdict."""
+"""The gate's entry points. They keep no state and call no model, so the same scores always give the same verdict."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,10 +22,10 @@ def judge(
     non_inferiority: bool = False,
     out_of_budget: bool = False,
 ) -> Verdict | Needed:
-    """A verdict on the held-out `tasks`, or the trials to run before asking again.
+    """Return a verdict on the held-out `tasks`, or the trials that the caller must run before it asks again.
 
-    Every call replays the looks in order, so evidence past the deciding look changes nothing
-    and a test can resume on another night.
+    A plan examines the scores after certain rounds, and each of those is called a look. Every call goes through the
+    looks from the first, so scores past the deciding look change nothing and a test can resume on another night.
     """
     if len(set(tasks)) < len(tasks):
         repeated = _some(task for task, count in Counter(tasks).items() if count > 1)
@@ -61,7 +61,7 @@ def _replay(
         if absent := tuple(trial for trial in trials if trial not in pairs):
             wanted = f"the look after round {stop.round}"
             if not out_of_budget:
-                # Validating thousands of trials that were just built would cost more than the test.
+                # Skip pydantic's validation, which for thousands of trials would cost more than the test itself.
                 return Needed.model_construct(trials=absent, reason=wanted)
             so_far = Verdict(outcome="inconclusive", reason="", plan=plan, tasks=len(tasks))
             return _paused(report("inconclusive", "", plan, tally, looks) if tally else so_far, wanted)
@@ -73,11 +73,11 @@ def _replay(
         if outcome != "inconclusive":
             break
     assert tally is not None
-    # An outage is scored against the candidate, so it would otherwise condemn a sound patch.
+    # Lost episodes count against the patch, so without this an outage would reject a good one.
     if outcome == "reject" and (outage := too_many_missing(tally.missing, len(trials))):
         outcome, reason = "inconclusive", outage
     verdict = report(outcome, reason, plan, tally, looks)
-    # A deterministic agent would only repeat itself: its broken tasks go to the approver instead.
+    # The `single` plan is for deterministic agents, where a rerun shows nothing new, so it skips the guard.
     answer = guard(verdict, pairs) if outcome == "pass" and plan != "single" else verdict
     return _paused(verdict, answer.reason) if out_of_budget and isinstance(answer, Needed) else answer
 
@@ -93,7 +93,7 @@ def _paused(so_far: Verdict, wanted: str) -> Verdict:
 
 
 def unchanged(plan: Plan, traces: int) -> Verdict:
-    """The verdict on a shrinking patch whose replay changed nothing in any of `traces` recorded traces."""
+    """Return the verdict for a patch that shrinks memory and changed nothing when replayed over recorded traces."""
     if traces < 1:
         return Verdict(outcome="inconclusive", reason="There are no recorded traces to replay.", plan=plan)
     reason = f"The patch shrinks memory and changes nothing when replayed over {traces} recorded traces."
@@ -101,15 +101,15 @@ def unchanged(plan: Plan, traces: int) -> Verdict:
 
 
 def compare(base: Mapping[str, Sequence[float]], candidate: Mapping[str, Sequence[float]]) -> Verdict:
-    """The `single` plan on each task's mean over all the trials given."""
+    """Compare two sets of scores with the `single` plan, using each task's mean over all of its trials."""
     _check(base, candidate)
     (stop,) = STOPS["single"]
     tally = of_scores(base, candidate)
     look = look_at(tally, stop)
     warnings = power.warnings(len(base), heldout_uses=0)
     if uneven := [task for task in tally.tasks if len(base[task]) != len(candidate[task])]:
-        # The sign-flip test needs differences that are symmetric when nothing changed. A mean of many
-        # trials minus a mean of few is skewed, so equal numbers of trials must agree before it passes.
+        # The sign-flip test assumes that differences are symmetric when nothing changed. A mean of many trials minus a
+        # mean of few is skewed, so the test must also pass on equal numbers of trials.
         even_base = {task: scores[: len(candidate[task])] for task, scores in base.items()}
         even_candidate = {task: scores[: len(base[task])] for task, scores in candidate.items()}
         look = look.but(p=max(look.p, look_at(of_scores(even_base, even_candidate), stop).p))
@@ -141,6 +141,6 @@ def _some(tasks: Iterable[str], limit: int = 10) -> str:
 
 
 def best(verdicts: Mapping[str, Verdict]) -> str | None:
-    """The passer with the highest gain; ties go to the lower p, then to the first name."""
+    """Return the name of the passing verdict with the highest gain. Ties go to the lower p, then to the first name."""
     passers = [(-v.gain, v.p_value, name) for name, v in verdicts.items() if v.outcome == "pass"]
     return min(passers)[2] if passers else None

@@ -1,4 +1,4 @@
-"""When each plan looks at the evidence, and what it takes to stop there."""
+"""The test plans. Each lists the rounds after which the gate examines the scores, and its thresholds at each."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What a held-out set can show, for the user to hear before anything is spent."""
+"""Estimates what a held-out set of a given size can detect, so that the user is warned before spending anything."""
 
 import math
 
@@ -8,13 +8,14 @@ from nightschool.records.verdict import Plan
 MIN_TASKS = 20
 FEW_TASKS = 50
 MIN_NET_TASKS = 2
-"""The floor: a pass gains this many whole tasks, however small its p."""
+"""However small its p-value, a patch must gain at least this many whole tasks to pass."""
 MIN_NON_INFERIORITY_TASKS = 60
-"""With fewer, even a patch that ties on every task stays under the floor."""
+"""With fewer tasks, even a patch that ties on every task could not reach `MIN_NET_TASKS` and pass as no worse."""
 MAX_HELDOUT_USES = 50
-"""About one useless patch in 50 passes, so by now one may have been picked for its luck."""
+"""About one useless patch in 50 passes, so after this many candidates one may have passed by luck."""
 
-# Gain times the root of the task count at about 80% power, on the noisy agent of benchmarks/gate.py.
+# Each value is the detectable gain times the square root of the number of tasks, at about 80% power. They were measured
+# on the noisy agent of benchmarks/gate.py.
 _DETECTABLE: dict[Plan, float] = {"sequential": 0.70, "single": 1.50, "explore": 0.55}
 
 
@@ -24,12 +25,12 @@ def detectable_gain(tasks: int, plan: Plan) -> float:
 
 
 def max_rounds(plan: Plan) -> int:
-    """The most trials of every task in each arm, not counting the regression guard's."""
+    """Return the most times that a task can run with each version, not counting the regression guard's reruns."""
     return STOPS[plan][-1].round
 
 
 def warnings(tasks: int, heldout_uses: int) -> list[str]:
-    """`heldout_uses` counts the candidates that have been judged on these tasks."""
+    """Warn of a held-out set that is small or overused. `heldout_uses` counts the patches already judged on it."""
     found = []
     if tasks < MIN_TASKS:
         found.append(f"Nothing can pass on {tasks} held-out tasks: add tasks to reach at least {MIN_TASKS}.")

@@ -1,4 +1,4 @@
-"""One look at the evidence: its arithmetic, what it decides, and the verdict that reports it."""
+"""The decision rule for one look, which is one examination of the scores so far, and the verdict that reports it."""
 
 from collections.abc import Sequence
 
@@ -16,8 +16,8 @@ MAX_MISSING_PERCENT = 5
 def look_at(tally: Tally, stop: Stop, non_inferiority: bool = False) -> Look:
     sums = tally.sums
     if non_inferiority:
-        # Ties alone would look like certainty. A phantom task, wholly lost, stands for the rare
-        # harm that a sample of this size can miss.
+        # If every task tied, the test would be certain that nothing was lost. So we add one imaginary task that the
+        # patch loses completely, which stands for rare harm that a sample of this size can miss.
         sums = [value + MARGIN * tally.rounds for value in (*sums, -WHOLE * tally.rounds)]
     return Look(
         round=tally.rounds,
@@ -30,7 +30,7 @@ def look_at(tally: Tally, stop: Stop, non_inferiority: bool = False) -> Look:
 
 
 def decide(tally: Tally, look: Look, non_inferiority: bool = False) -> tuple[Outcome, str]:
-    """Inconclusive means "go on" at every look but the last."""
+    """Return the outcome of a look and its reason. Before the last look, inconclusive means that the test goes on."""
     tasks = len(tally.tasks)
     change = f"{100 * _mean(tally, tally.sums):+.1f} points on {tasks} tasks"
     claim = f"a loss of under {MARGIN} points" if non_inferiority else "a real gain"
@@ -50,7 +50,7 @@ def decide(tally: Tally, look: Look, non_inferiority: bool = False) -> tuple[Out
 
 
 def too_many_missing(missing: int, pairs: int) -> str | None:
-    """The reason, if there is one, why these pairs say more about the infrastructure than the patch."""
+    """Return a message if too many pairs were lost to infrastructure errors to judge the patch, and otherwise None."""
     if 100 * missing <= MAX_MISSING_PERCENT * pairs:
         return None
     return f"{missing} of {pairs} pairs were lost to infrastructure errors, over {MAX_MISSING_PERCENT}%."

@@ -1,4 +1,4 @@
-"""Which tasks teach, which judge, and which stay sealed."""
+"""Assigns each task to a split: `train` to learn from, `heldout` for the gate, or `test` for the final evaluation."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,16 +9,16 @@ from nightschool.frozen import digest
 
 
 def assign(tasks: Sequence[Task], known: Mapping[str, Split], known_groups: Mapping[str, Split]) -> dict[str, Split]:
-    """The split of each task, given the stored splits of tasks and of groups.
+    """Return the split of each task, given the splits that are already stored for tasks and for groups.
 
-    A stored split never changes: a task that the meta-agent has learnt from can never judge it.
+    A stored split never changes, because a task that a patch was learnt from must never be used to judge it.
     """
     for task_id, count in Counter(task.id for task in tasks).items():
         if count > 1:
             raise BadInput(f"{count} tasks have the id {task_id!r}. Give each task an id of its own.")
     pinned = {task.id: _pinned(task, known) for task in tasks}
     groups = dict(known_groups)
-    # Stored tasks settle their groups first, so that a conflict is laid on the newcomer.
+    # Stored tasks go first, so that an error about a conflict names the new task.
     for task in sorted(tasks, key=lambda task: task.id not in known):
         split = pinned[task.id]
         if task.group and split and groups.setdefault(task.group, split) != split:

@@ -1,4 +1,4 @@
-"""Paired statistics over tasks. Repeats of one task are not independent, so a trial is never the unit."""
+"""Paired statistics, with one value for each task. Trials of one task are not independent, so they are summed first."""
 
 import math
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ def sign_flip_p(sums: Sequence[int]) -> float:
     sizes = sorted(abs(value) // unit for value in sums if value)
     lost = sum(-value for value in sums if value < 0) // unit
     won = sum(sizes) - lost
-    # The total is as high when the tasks that draw a minus weigh no more than the real losses.
-    # That weight is symmetric, so the shorter tail is enough.
+    # A random total is at least the real one when the tasks that draw a minus sum to no more than the real losses. That
+    # sum has a symmetric distribution, so we compute whichever tail is shorter.
     return _at_most(sizes, lost) if lost <= won else 1.0 - _at_most(sizes, won - 1)
 
 
@@ -47,7 +47,7 @@ def z_score(sums: Sequence[int]) -> float:
 
 
 def paired_interval(differences: Sequence[float]) -> tuple[float, float]:
-    """A seeded 95% percentile bootstrap of the mean, from one difference a task, in any order."""
+    """Return a seeded 95% bootstrap interval for the mean of the tasks' differences. Their order does not matter."""
     if len(differences) < 2:
         return (-1.0, 1.0)
     totals = np.sort(np.einsum("ij,j->i", _resamples(len(differences)), np.sort(differences)))
@@ -58,7 +58,7 @@ def paired_interval(differences: Sequence[float]) -> tuple[float, float]:
 
 @lru_cache(maxsize=4)
 def _resamples(tasks: int) -> NDArray[np.uint8]:
-    """How often each resample draws each task."""
+    """Return a matrix that counts how often each bootstrap resample draws each task."""
     # RandomState's stream is frozen across numpy releases; Generator's is not.
     random = np.random.RandomState(0)
     counts = np.empty((_RESAMPLES, tasks), dtype=np.uint8)

@@ -1,4 +1,4 @@
-"""Scores summed by task, in whole hundredths so that ties and thresholds are exact."""
+"""Sums scores by task. They are counted in whole hundredths, so that ties and thresholds are exact."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from nightschool.records.verdict import Pair
 
 WHOLE = 100
-"""A score of 1."""
+"""A score of 1, in hundredths."""
 _MAX_COMMON_ROUNDS = 60
 
 
@@ -22,7 +22,7 @@ class Tally:
     rounds: int
     """How many scores each sum holds."""
     missing: int = 0
-    """How many pairs had a score filled in."""
+    """How many pairs lacked a score, which was then counted against the patch."""
 
     @property
     def sums(self) -> list[int]:
@@ -37,10 +37,10 @@ class Tally:
 
 
 def of_pairs(tasks: Sequence[str], pairs: Sequence[Pair]) -> Tally:
-    """`pairs` holds whole rounds, one after another, each in the order of `tasks`.
+    """Sum the pairs by task. `pairs` holds whole rounds, one after another, each in the order of `tasks`.
 
-    A missing score counts against the candidate. Dropping the pair would reward a patch
-    whose bad episodes are the ones that time out.
+    A missing score counts against the candidate. Dropping the pair would reward a patch whose bad episodes are the ones
+    that time out.
     """
     scores = np.array([[pair.incumbent for pair in pairs], [pair.candidate for pair in pairs]], dtype=float)
     absent = np.isnan(scores)
@@ -50,7 +50,7 @@ def of_pairs(tasks: Sequence[str], pairs: Sequence[Pair]) -> Tally:
 
 
 def of_scores(base: Mapping[str, Sequence[float]], candidate: Mapping[str, Sequence[float]]) -> Tally:
-    """Every task weighs the same, however many trials it has."""
+    """Sum lists of scores by task, scaled so that every task weighs the same however many trials it has."""
     tasks = sorted(base)
     counts = {len(scores) for arm in (base, candidate) for scores in arm.values()}
     # A common multiple keeps every mean exact, but the test's cost grows with it.

@@ -1,1 +1,1 @@
-"""An OpenAI-compatible server that drives an `Episode` for an agent in any language."""
+"""An OpenAI-compatible server that sits between an agent and its model, and adds memory to the agent's requests."""

@@ -1,4 +1,4 @@
-"""Who may use the proxy: it spends the user's key, and its traces teach the memory."""
+"""Controls access to the proxy. A caller can spend the user's API key, and its traces influence future memory."""
 
 import hmac
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ def admit(headers: Mapping[str, str], token: str | None) -> None:
         scheme, _, given = headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not hmac.compare_digest(_bytes(given.strip()), _bytes(token)):
             raise Refused(401, f"Use the value of the proxy's {TOKEN_VARIABLE} as the API key.")
-    # A web page can post to loopback, directly or under a name of its own that resolves there.
+    # Any web page can post to loopback, either directly or through its own host name that resolves there.
     elif "Origin" in headers:
         raise Refused(403, f"Requests from web pages are refused unless {TOKEN_VARIABLE} is set.")
     elif not is_loopback(_hostname(headers.get("Host", ""))):

@@ -1,4 +1,4 @@
-"""The episodes that a standing proxy has open, and how a request finds its own."""
+"""Tracks the episodes that `nightschool proxy` has open, and matches each request to its episode."""
 
 import asyncio
 import time
@@ -27,7 +27,7 @@ class Live:
     name: str
     relay: Relay
     place: str | None = None
-    """For an unnamed episode, the conversation that it waits to have continued."""
+    """For an unnamed episode, a hash of its conversation so far. The next request is matched against it."""
     busy: int = 0
     used: float = field(default_factory=time.monotonic)
 
@@ -61,7 +61,7 @@ class LiveEpisodes:
             self._waiting.setdefault(live.place, []).append(live)
 
     async def end(self, name: str, score: Score | None = None) -> None:
-        """For an episode that has already ended, the score is kept until its trace is found."""
+        """End an episode and spool its trace. If it has already ended, the score is spooled to be matched later."""
         if live := self._live.get(name):
             async with live.relay.turn:
                 trace = self._close(live, score, told=True) if self._live.get(name) is live else None
@@ -80,7 +80,7 @@ class LiveEpisodes:
         await self._abandon(list(self._live.values()))
 
     def _continued(self, messages: list[Message]) -> Live | None:
-        """A retry of a request that failed, or what follows a reply. An episode serves one request at a time."""
+        """Find the unnamed episode that a request retries or continues. It takes no other request meanwhile."""
         replied = max((place + 1 for place, m in enumerate(messages) if m["role"] == "assistant"), default=0)
         for conversation in (messages, messages[:replied]):
             if waiting := self._waiting.get(_place(conversation)):
@@ -96,7 +96,7 @@ class LiveEpisodes:
         return live
 
     def _open(self, name: str) -> Live:
-        """A name that comes back is another part of its episode. The store joins them."""
+        """Open an episode. If the name was used before, this is a further part, and the store joins the parts."""
         agent = self._workspace.config.require_agent()
         header = Trace(id=name, model=agent.model, conversation=agent.conversation)
         try:
@@ -128,7 +128,7 @@ class LiveEpisodes:
 
 
 def _place(conversation: list[Message]) -> str:
-    """Blind to what clients change when they echo a reply: empty fields, spacing and the order of keys."""
+    """Hash a conversation, ignoring what clients change when they echo a reply: empty fields, spacing and key order."""
     return digest([[m.get("role"), text_of(m.get("content")).strip(), _calls(m)] for m in conversation], 32)
 
 
@@ -136,4 +136,4 @@ def _calls(message: Message) -> object:
     try:
         return [[call.id, call.name, call.arguments] for call in calls_of(message)]
     except (AttributeError, TypeError, ValueError):
-        return None  # Malformed calls are the upstream's to refuse.
+        return None  # We leave it to the upstream to refuse malformed calls.

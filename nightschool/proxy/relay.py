@@ -1,4 +1,4 @@
-"""One episode between a client and the upstream. Whatever goes wrong in memory, the request goes through."""
+"""Relays one episode between a client and the model. If memory fails, the request still goes through."""
 
 import asyncio
 import re
@@ -32,7 +32,7 @@ class Relay:
         """An episode is one conversation, so its requests take turns."""
         self.requests, self.out_of_steps = 0, False
         self.failure = ""
-        """Why the latest request of the agent's loop got no reply."""
+        """Why the agent's latest request got no reply. It is empty if there was one."""
         self._steps, self._has_tools, self._aside = 0, False, Usage()
         self._earlier_faults: tuple[str, ...] = ()
         self._recap: tuple[Step, ...] = ()
@@ -71,7 +71,7 @@ class Relay:
         return trace.but(steps=(*earlier, last.but(usage=last.usage + self._aside)))
 
     def _redacted(self, text: str, client: Client) -> str:
-        """An upstream may quote the client's own key, which no pattern need know."""
+        """Redact an error. The upstream may quote the client's API key, which the usual patterns may not match."""
         for name, value in client.headers.items():
             if _CREDENTIAL.search(name) and len(key := value.strip().rpartition(" ")[2]) >= 8:
                 text = text.replace(key, MASK)
@@ -93,7 +93,7 @@ class Relay:
             self._steps += 1
             if await self._episode.areview(answer.message, answer.usage) or client.pour:
                 return answer
-        await self._episode.aprepare(body["messages"])  # The last results belong in the trace.
+        await self._episode.aprepare(body["messages"])  # This records the last tool results in the trace.
         return self._last_word(body)
 
     def _may_hold(self) -> bool:
@@ -103,12 +103,12 @@ class Relay:
         return bool(memory.skills or checks or reminds or schema.runbooks or not schema.stop_with_open_goals)
 
     def _is_aside(self, body: Body) -> bool:
-        """A call that the agent makes beside its loop, as for a summary, is no step and no attempt to stop."""
+        """Say whether this is a side call outside the agent's tool loop, such as a summary. It is not a step."""
         in_loop = any(message["role"] in ("tool", "function") for message in body["messages"])
         return self._has_tools and not (in_loop or body.get("tools") or body.get("functions"))
 
     def _learn_tools(self, body: Body) -> None:
-        """The loop begins with the first request that has tools. Any before it were asides."""
+        """Restart the episode at the first request that has tools. Any requests before it count as side calls."""
         if self._has_tools or not (schemas := body.get("tools") or body.get("functions")):
             return
         self._has_tools = True
@@ -122,13 +122,13 @@ class Relay:
 
     def _open(self, tools: tuple[Tool, ...]) -> Episode:
         config, header, version = self._config, self._header.but(tools=tools), self.version
-        if not tools:  # No goal could ever close, so a board, a reminder or a stop check would only nag.
+        if not tools:  # Without tools no goal can be completed, so turn off the features that would urge the agent on.
             quiet = version.memory.retrieval.but(reminders=Reminders())
             version = replace(version, memory=replace(version.memory, working_memory=WorkingMemory(), retrieval=quiet))
         return Episode(version, header, config.tools, config.memory.max_tokens, self._upstream.ask)
 
     def _last_word(self, body: Body) -> Answer:
-        """Text first, which lets an agent stop and grade its work. One that goes on gets an error."""
+        """Answer past the step limit: first with text, so that the agent can stop and score, then with an error."""
         if self.out_of_steps:
             raise Refused(400, f"The episode has used its {self._max_steps} replies (agent.max_steps).")
         self.out_of_steps = True

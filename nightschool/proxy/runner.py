@@ -1,4 +1,4 @@
-"""The `command` environment: the user's own agent, run against a private proxy."""
+"""Runs the `command` environment: it starts the user's own agent and points it at a private proxy."""
 
 import asyncio
 import secrets
@@ -24,7 +24,7 @@ from nightschool.workspace import Workspace
 
 
 class CommandRunner:
-    """Every call goes through `Model`, so the budget, prices and outages work as for the reference agent."""
+    """Sends every call through `Model`, so that budgets, prices and outages work as for the reference agent."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._agent = workspace, workspace.config.require_agent()
@@ -50,7 +50,7 @@ class CommandRunner:
             if not isinstance(error, AgentOverran):
                 command.cancel()
 
-        # A secret and not the episode's id, so that no command can reach another's episode.
+        # The URL holds a secret and not the episode's id, so that one command cannot reach another's episode.
         name, upstream = secrets.token_hex(16), Modelled(model, self._agent, failed)
         relay = self._relays[name] = Relay(version, header, self._workspace, upstream, self._agent.max_steps)
         url = f"{self._address}{EPISODE.format(name=name)}/v1"

@@ -1,4 +1,4 @@
-"""HTTP: listening, refusing, and handing an answer to the client."""
+"""The proxy's HTTP server. It listens, refuses bad requests, and sends answers back to the client."""
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -25,7 +25,7 @@ _TOKEN = web.AppKey("token", str)
 async def listening(
     routes: Iterable[web.RouteDef], host: str = "127.0.0.1", port: int = 0, token: str = ""
 ) -> AsyncIterator[str]:
-    """Gives the server's address."""
+    """Serve the routes while the block runs, and yield the server's address."""
     if not token and not is_loopback(host):
         raise BadInput(
             f"Other machines can reach {host!r}. Export a secret as {TOKEN_VARIABLE}, and use it as the clients' key."
@@ -62,7 +62,7 @@ async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse
 
 
 class Exchange:
-    """One request and its response. The two steps are apart so that an episode can be filed between them."""
+    """Handles one request. `answer` and `respond` are separate so that the episode can be updated in between."""
 
     def __init__(self, request: web.Request, relay: Relay) -> None:
         self._request, self._relay = request, relay

@@ -1,4 +1,4 @@
-"""The standing proxy: its routes, and its life from the first request to the last spooled trace."""
+"""The server behind `nightschool proxy`: its routes, its start-up, and the spooling of open episodes at shutdown."""
 
 import asyncio
 import re
@@ -23,7 +23,7 @@ SWEEP_SECONDS = 30
 async def serving(
     workspace: Workspace, host: str, port: int, token: str, say: Callable[[str], None]
 ) -> AsyncIterator[str]:
-    """Gives the proxy's address."""
+    """Run the proxy while the block runs, and yield its address."""
     async with open_upstream(workspace, say) as upstream:
         episodes = LiveEpisodes(workspace, upstream, say)
         sweeper = asyncio.create_task(_sweep(episodes))

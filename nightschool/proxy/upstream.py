@@ -1,4 +1,4 @@
-"""The two ways to reach `[agent]`: its HTTP endpoint as it is, or through `Model`."""
+"""Reaches the agent's model, called the upstream, either by forwarding HTTP requests or through `Model`."""
 
 import os
 import secrets
@@ -29,7 +29,7 @@ _UNFORWARDED = frozenset(
     "set-cookie te trailer transfer-encoding upgrade via".split()
 )
 _UNFORWARDED_FAMILIES = ("access-control-", "proxy-", "x-nightschool-")
-# litellm takes its own settings (an address, a key, a canned reply) beside these, and a client may set none.
+# A client may pass only these. litellm would also accept its own settings, such as an address or an API key.
 _PARAMETERS = frozenset(
     "frequency_penalty function_call functions logit_bias logprobs max_completion_tokens max_tokens messages n "
     "parallel_tool_calls presence_penalty reasoning_effort response_format seed stop temperature thinking "
@@ -41,7 +41,7 @@ _PARAMETERS = frozenset(
 class Client:
     headers: Mapping[str, str]
     pour: Callable[[dict[str, str], bytes], Awaitable[None]] | None = None
-    """Sends the response's headers and the next part of a stream. None while the reply may be held."""
+    """Streams headers and data to the client. It is None when memory may hold back the reply, so we must buffer it."""
 
 
 class Upstream(Protocol):
@@ -56,12 +56,12 @@ def speaks_openai(config: AgentConfig) -> bool:
 
 
 class Forwarded:
-    """Unknown fields, errors and streams pass through as they are. Retrying is left to the client."""
+    """Forwards requests to an OpenAI-compatible endpoint. Errors and streams pass through, and the client retries."""
 
     def __init__(self, workspace: Workspace, session: aiohttp.ClientSession) -> None:
         config = workspace.config.require_agent()
         self.ask, self._session, self._redactor = ask_configured_model(workspace), session, workspace.redactor
-        # The same order as litellm's, so that a night and the proxy reach one endpoint.
+        # Look for the address in the same order as litellm, so that a night and the proxy reach the same endpoint.
         base = config.api_base or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
         url = urlsplit(base or "https://api.openai.com/v1")
         self._url = url._replace(path=f"{url.path.rstrip('/')}/chat/completions").geturl()
@@ -100,7 +100,7 @@ async def _read(response: aiohttp.ClientResponse, client: Client) -> Answer:
             raise Refused(502, f"The upstream's answer is over the limit of {MAX_ANSWER_BYTES:,} bytes.")
         if stream:
             stream.feed(data)
-        # A stream's end waits until the reply is recorded, or the client's next request could overtake it.
+        # Keep back the end of a stream until the reply is recorded, or the client's next request could come first.
         if stream and client.pour and not stream.finished:
             await client.pour(headers, data)
         else:
@@ -120,7 +120,7 @@ def _forwarded(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 class Modelled:
-    """Any provider, with the retries, prices and budget of `Model`. A stream is sent once it is whole."""
+    """Calls any provider through `Model`, with its retries and budget. A stream is sent only once it is complete."""
 
     def __init__(self, model: Model, config: AgentConfig, failed: Callable[[Exception], None] = lambda _: None) -> None:
         self.ask: Ask = model.ask_aside
@@ -138,7 +138,7 @@ class Modelled:
     def _request(self, body: Body) -> Body:
         if not speaks_openai(self._config):
             return {key: value for key, value in body.items() if key in _PARAMETERS and value is not None}
-        # litellm tidies messages, but lays `extra_body` over the request as it is.
+        # litellm rewrites messages, but it sends `extra_body` unchanged, so the exact request goes there.
         exact = {key: value for key, value in body.items() if key not in ("model", "seed", "stream", "stream_options")}
         own = {key: body[key] for key in ("seed", "max_tokens") if isinstance(body.get(key), int)}
         return own | {"messages": deepcopy(body["messages"]), "extra_body": exact}

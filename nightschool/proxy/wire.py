@@ -1,4 +1,4 @@
-"""Chat completions as bytes: requests, answers, errors and event streams."""
+"""Parses and writes the chat completions protocol: requests, answers, errors and event streams."""
 
 import json
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ EVENT_STREAM = "text/event-stream"
 
 
 class Refused(Exception):
-    """The proxy's own error, which the client gets in OpenAI's shape."""
+    """An error of the proxy itself. The client receives it in OpenAI's error format."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -31,7 +31,7 @@ class Answer:
     status: int
     headers: dict[str, str]
     content: bytes
-    """What the client has not been sent yet."""
+    """The part of the response body that has not been sent to the client yet."""
     message: Message | None = None
     """The model's reply. None when the upstream gave none."""
     usage: Usage = field(default_factory=Usage)
@@ -56,7 +56,7 @@ def parse_object(raw: bytes) -> Body:
 
 
 def parse_request(raw: bytes) -> Body:
-    """Checks only what the proxy itself depends on. The rest is the upstream's to judge."""
+    """Parse a request, checking only what the proxy itself depends on. The upstream validates the rest."""
     body = parse_object(raw)
     messages = body.get("messages")
     if not isinstance(messages, list) or not messages:
@@ -67,7 +67,7 @@ def parse_request(raw: bytes) -> Body:
 
 
 def answer_with(completion: Body, request: Body, usage: Usage) -> Answer:
-    """A whole completion, in the form that the request asked for."""
+    """Turn a finished completion into an answer: an event stream if the request asked for one, and otherwise JSON."""
     message = completion["choices"][0]["message"]
     if not request.get("stream"):
         return Answer(200, {"Content-Type": "application/json"}, json.dumps(completion).encode(), message, usage)
@@ -102,7 +102,7 @@ def read_completion(content: bytes) -> tuple[Message | None, Usage]:
 
 
 class StreamReader:
-    """Puts the first choice of an event stream back together."""
+    """Rebuilds the reply from a stream. The openai and litellm helpers would merge calls that share an index."""
 
     def __init__(self) -> None:
         self.finished, self.usage = False, Usage(calls=1, usd=None)
@@ -124,7 +124,7 @@ class StreamReader:
                     self._broken = True
 
     def message(self) -> Message | None:
-        """None if the stream was cut short or carried an error."""
+        """Return the reply, or None if the stream was cut short or carried an error."""
         self.feed(b"\n")
         if self._broken or not self.finished:
             return None
@@ -147,7 +147,7 @@ class StreamReader:
                 _extend(self._call_of(piece)["function"], piece.get("function"))
 
     def _call_of(self, piece: Body) -> Body:
-        """Some servers number every call 0, so a new id also begins a new call."""
+        """Find the call that a piece belongs to. Some servers number every call 0, so a new id starts a new call."""
         index = piece.get("index") or 0
         if index not in self._by_index or piece.get("id") not in (None, "", self._by_index[index]["id"]):
             self._by_index[index] = {"id": piece.get("id"), "function": {}}

@@ -1,1 +1,1 @@
-"""What a night leaves behind: diagnoses, verdicts, proposals, runs and the audit log."""
+"""The records that a night stores: diagnoses, verdicts, proposed patches, runs and the audit log."""

@@ -1,4 +1,4 @@
-"""A cluster of failures, and what is to blame for it."""
+"""A diagnosis describes a group of similar failures and names the part of memory that caused them."""
 
 from typing import Literal
 
@@ -14,24 +14,24 @@ DETECTORS = "detectors"
 class Citation(Frozen):
     trace: str
     step: int
-    """From 0."""
+    """The index of the step, counted from 0."""
     quote: str
     task: str = ""
 
 
 class Diagnosis(Frozen):
     key: str
-    """The same for the same kind of failure on any night."""
+    """Identifies the kind of failure. It is the same on every night."""
     summary: str
     component: Blame
     cause: Outsider | None = None
-    """For `not memory`."""
+    """What caused the failures when `component` is `not memory`."""
     episodes: int
-    """Failing episodes that show it."""
+    """How many failing episodes show this fault."""
     first_in: int = 0
-    """Those in which nothing else went wrong earlier. Each failure counts in one cluster only."""
+    """In how many of them this fault came first. Each failing episode counts here for only one diagnosis."""
     passing: int = 0
-    """Passing episodes that show it too."""
+    """How many passing episodes show the fault too."""
     lost: float = 0.0
     """The score that its failing episodes lost."""
     citations: tuple[Citation, ...] = ()

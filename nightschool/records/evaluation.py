@@ -1,4 +1,4 @@
-"""The figures of the sealed test. docs/evaluation.md defines each."""
+"""The results of `evaluate`, which compares setups, called arms, on the test tasks. See docs/evaluation.md."""
 
 from pydantic import Field
 
@@ -13,7 +13,7 @@ class Difference(Frozen):
 
 
 class Band(Difference):
-    """The gain over no memory on the tasks of some lengths, counted in goals."""
+    """The gain over no memory, on the tasks that have from `shortest` to `longest` goals."""
 
     shortest: int
     longest: int
@@ -21,20 +21,20 @@ class Band(Difference):
 
 
 class Arm(Difference):
-    """One arm's figures. Its own gain is over no memory."""
+    """The results of one arm. Its `gain` is measured against the arm with no memory."""
 
     version: str
     same_as: str | None = None
-    """The identical arm whose episodes it shares."""
+    """Names an identical arm whose episodes were reused, so that they ran only once."""
     tasks: int
     mean: float
     versus: dict[str, Difference] = Field(default_factory=dict)
     """Its gain over `active`, and for `adapt` also over `retry`."""
     normalised_gain: float | None = None
-    """None when no memory leaves nothing to gain."""
+    """The gain as a share of the possible gain. It is None when the agent is already perfect without memory."""
     pass_k: dict[int, float] = Field(default_factory=dict)
     tokens: float
-    """A trial's mean, over all of its attempts."""
+    """The mean number of tokens in a trial, including all of its attempts."""
     tokens_per_success: float | None = None
     by_length: tuple[Band, ...] = ()
     worse: tuple[str, ...]
@@ -57,7 +57,7 @@ class Retrieval(Frozen):
     deliveries: int
     needs: int
     met: int
-    """The needs that were met, which are also the deliveries that were needed."""
+    """How many times a skill was both needed and delivered."""
 
 
 class Maintenance(Frozen):
@@ -74,7 +74,7 @@ class Stages(Frozen):
 class Evaluation(Frozen):
     model: str
     transfer: bool
-    """Whether the model or its endpoint was another than the workspace's own."""
+    """True when the evaluation used a different model or endpoint from the workspace's own."""
     trials: int
     attempts: int
     stages: Stages

@@ -1,4 +1,4 @@
-"""Runs, the patches that they proposed, and who decided what."""
+"""Records of runs, of the patches that they proposed, and of the decisions that people made."""
 
 from datetime import UTC, datetime
 from typing import Literal
@@ -15,7 +15,7 @@ from nightschool.traces.trace import Usage
 REPAIR_OPERATORS, UPKEEP = "repair operators", "upkeep"
 
 Status = Literal["gating", "not admitted", "runner-up", "pending", "applied", "rejected", "superseded"]
-"""`not admitted` is the gate's no, and `rejected` a person's. A stale patch is `superseded` by its retest."""
+"""The gate sets `not admitted`, and a person sets `rejected`. An outdated patch is `superseded` by its retest."""
 
 
 def now() -> datetime:
@@ -33,11 +33,11 @@ class Run(Frozen):
     episodes: int = 0
     usage: Usage = Field(default_factory=Usage)
     evidence: tuple[str, ...] | None = None
-    """The traces that the meta-agent read, so that a resumed night asks it the same."""
+    """The ids of the traces that the meta-agent read, kept so that a resumed night sends it the same requests."""
     failures: int = 0
     diagnoses: tuple[Diagnosis, ...] = ()
     candidates: tuple[str, ...] | None = None
-    """The proposals that it gates. None until they are chosen."""
+    """The ids of the proposals that the run tests. It is None until they are chosen."""
     arms: dict[str, Arm] = Field(default_factory=dict)
     """The figures of an evaluation."""
     evaluation: Evaluation | None = None
@@ -46,36 +46,36 @@ class Run(Frozen):
 
 
 class Effects(Frozen):
-    """What a patch does besides the score."""
+    """What a patch changes apart from the score."""
 
     fired: int = 0
-    """Held-out episodes in which it changed a request or a call."""
+    """In how many held-out episodes the patch changed a request or a call."""
     episodes: int = 0
     tokens_before: float = 0.0
-    """An episode's mean, on the held-out tasks."""
+    """The mean number of tokens in a held-out episode without the patch."""
     tokens_after: float = 0.0
     would_hold: int = 0
-    """Passing training episodes in which it would have held a write."""
+    """In how many passing training episodes the patch would have held back a write."""
     passing: int = 0
     heldout_uses: int = 0
-    """The candidates that the held-out tasks had judged, this one included."""
+    """How many candidates had been judged on the held-out tasks, including this one."""
 
 
 class Proposal(Frozen):
-    """One patch on one parent under one fingerprint."""
+    """A patch proposed for one parent version and one fingerprint, which identifies the agent's setup."""
 
     id: str
     run: str
-    """The run that began its test. Its trials keep that name, so a later night finds them."""
+    """The run that began the patch's test. Its episodes stay under that run, so that a later night can find them."""
     patch: Patch
     parent: str
     version: str
     incumbent: str
-    """What it is compared with: its parent, or under `no worse` the last version admitted as better."""
+    """The version to compare with: the parent or, for a `no worse` test, the last version admitted as better."""
     test: Literal["better", "no worse", "unchanged"] = "better"
     fingerprint: str
     author: str
-    """`repair operators`, `upkeep`, the meta model's name, or a person's."""
+    """Who wrote the patch: `repair operators`, `upkeep`, or the name of the meta model or of a person."""
     rationale: str = ""
     diagnosis: Diagnosis | None = None
     status: Status = "gating"

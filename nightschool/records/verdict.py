@@ -1,4 +1,4 @@
-"""What the gate is given and what it answers."""
+"""The gate's inputs and outputs. The incumbent is the memory without the patch, and the candidate includes it."""
 
 from typing import Literal, NamedTuple
 
@@ -11,46 +11,46 @@ Outcome = Literal["pass", "reject", "inconclusive"]
 
 
 class Trial(NamedTuple):
-    """One pair of episodes of a task, an episode in each arm, that share a seed.
+    """Names two episodes of one task that share a seed, one with the incumbent and one with the candidate.
 
-    A tuple, because every verdict looks up thousands of these and a model hashes slowly.
+    It is a tuple because every verdict looks up thousands of these, and a pydantic model is slow to hash.
     """
 
     task: str
     round: int
-    """From 1. The regression guard's fresh pairs count from 101."""
+    """Rounds count from 1. The regression guard's reruns count from 101."""
 
 
 class Pair(Frozen):
-    """The scores of a trial. None is an episode still lost to infrastructure after its retries."""
+    """The two scores of a trial. A score is None if its episode was lost to infrastructure, even after retries."""
 
     incumbent: float | None = Field(ge=0, le=1)
     candidate: float | None = Field(ge=0, le=1)
 
 
 class Needed(Frozen):
-    """No verdict yet: run these trials and ask again."""
+    """The gate has no verdict yet. The caller must run these trials and ask again."""
 
     trials: tuple[Trial, ...]
     reason: str
 
 
 class Look(Frozen):
-    """The arithmetic of one look at the evidence."""
+    """The statistics from one examination of the scores, after a given round."""
 
     round: int
     sum: float
-    """Candidate minus incumbent over all tasks and rounds, with the margin of a non-inferiority test."""
+    """Candidate minus incumbent, summed over all tasks and rounds. A non-inferiority test adds its margin."""
     p: float
     z: float
     pass_p: float | None
-    """The look passes at or under this p. None: it never passes."""
+    """The patch passes if p is at most this. None means that it cannot pass at this look."""
     reject_z: float
-    """Otherwise it rejects under this z."""
+    """A patch that does not pass is rejected if z is below this."""
 
 
 class Verdict(Frozen):
-    """The defaults describe a verdict that rests on no episodes."""
+    """The gate's decision on a patch. The defaults describe a verdict that was reached without running episodes."""
 
     outcome: Outcome
     reason: str
@@ -60,7 +60,7 @@ class Verdict(Frozen):
     gain: float = 0.0
     """Candidate minus incumbent, as a fraction."""
     interval: tuple[float, float] = (-1.0, 1.0)
-    """95%, over tasks. Optimistic after an early stop or after picking the best candidate."""
+    """The 95% interval of the gain. It is optimistic after an early stop or after picking the best candidate."""
     tasks: int = 0
     rounds: int = 0
     incumbent: float = 0.0
@@ -72,7 +72,7 @@ class Verdict(Frozen):
     broken: tuple[str, ...] = ()
     """Tasks whose mean fell by 0.5 or more, worst first."""
     missing: int = 0
-    """Pairs that lack a score in either arm."""
+    """How many pairs lack one score or both."""
     final: bool = True
     """False when the test stopped only for lack of budget, and may resume."""
     looks: tuple[Look, ...] = ()

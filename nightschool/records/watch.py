@@ -1,4 +1,4 @@
-"""What the watch on production compares, and what it raises."""
+"""The data for monitoring production: a version's scores, and the alerts that are raised about them."""
 
 from typing import Literal, NamedTuple
 
@@ -6,7 +6,7 @@ from nightschool.frozen import Frozen
 
 
 class Sample(NamedTuple):
-    """One version's scored production episodes."""
+    """A summary of the scores of one version's production episodes."""
 
     episodes: int
     mean: float

@@ -1,1 +1,1 @@
-"""What a person reads before approving: one patch in review, and the HTML report."""
+"""Builds what a person reads before approving a patch: the review of that patch, and the HTML report."""

@@ -1,4 +1,4 @@
-"""The geometry of the plots. The template draws it, so that every label is escaped like any other text."""
+"""Computes the geometry of the report's charts. The template draws them, so that labels are escaped like other text."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -42,7 +42,7 @@ class Chart:
         return [(self.y(value), self.unit(value)) for value in (0, self.top / 2, self.top)]
 
     def labels(self) -> list[tuple[float, str]]:
-        """As many as fit, and always the newest."""
+        """Return as many column labels as fit, always including the newest."""
         stride = math.ceil(len(self.columns) / LABELS)
         return [(min(self.x(i), WIDTH - 30), self.columns[i]) for i in range(len(self.columns) - 1, -1, -stride)]
 
@@ -70,7 +70,7 @@ def score_by_version(versions: Sequence[str], means: Sequence[tuple[str, str, in
 def failures_by_night(nights: Sequence[Failures]) -> Chart | None:
     if not any(night.count for night in nights):
         return None
-    # An even top, so that the middle tick is a whole number of failures.
+    # The top of the axis is an even number, so that the middle tick is a whole number of failures.
     chart = Chart([night.source for night in nights], 2 * _round_up(max(n.count for n in nights) / 2, 1), _compact)
     for column, night in enumerate(nights):
         stacked = 0

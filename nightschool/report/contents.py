@@ -1,4 +1,4 @@
-"""What the report shows, read in one transaction. Every list in it is bounded."""
+"""Gathers the report's data in one transaction. Its lists are capped, so that the page stays small."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ from nightschool.store.database import Store, transaction
 from nightschool.workspace import Workspace
 
 FEATURED = 5
-"""The patches that are shown with their traces."""
+"""How many patches are shown in full, with their traces."""
 CITATIONS, PAIRS, CLUSTERS = 3, 2, 6
 NIGHTS, VERSIONS, HISTORY = 60, 30, 30
 
@@ -37,12 +37,12 @@ class Contents:
     traces: int
     pending: list[Proposal]
     featured: list[Review]
-    """The pending patches, then the others of the last run that had any."""
+    """The pending patches, followed by the other candidates of the latest run that had any."""
     patches: list[Review]
     runs: list[Run]
     decisions: list[AuditEntry]
     older: int
-    """The runs, patches and decisions that those three leave out."""
+    """How many older entries were left out of `patches`, `runs` and `decisions`."""
     nights: list[Run]
     versions: list[str]
     means: list[tuple[str, str, int, float]]
@@ -53,7 +53,7 @@ class Contents:
 
 
 def gather(workspace: Workspace, stored: Failures | None = None) -> Contents:
-    """`stored` stands in for a night's diagnosis until there has been one."""
+    """Read the report's data. `stored` gives the failures to show if no night has diagnosed any yet."""
     with transaction(workspace) as store:
         runs, proposals, audit = store.ledger.runs(), store.ledger.proposals(), store.ledger.audit()
         version = store.ledger.active_version() or workspace.versions.active().id
@@ -87,12 +87,12 @@ def gather(workspace: Workspace, stored: Failures | None = None) -> Contents:
 
 
 def diagnosed(run: Run) -> bool:
-    """A night that only resumed a test, or that stopped before its diagnosis, has counted no failures."""
+    """Say whether a run counted its failures. One that only resumed a test, or that stopped early, did not."""
     return bool(run.diagnoses) or (run.evidence is not None and run.status == "done")
 
 
 def _sealed_means(runs: Sequence[Run]) -> list[tuple[str, str, int, float]]:
-    """Each version's newest. The stored episodes would mix in baselines, retries and other models."""
+    """Return each version's latest test score. We read the runs, since the traces mix in baselines and other models."""
     means = {}
     for run in runs:
         if (about := run.evaluation) and not about.transfer:
@@ -102,7 +102,7 @@ def _sealed_means(runs: Sequence[Run]) -> list[tuple[str, str, int, float]]:
 
 
 def _in_order(activations: Sequence[str]) -> list[str]:
-    """The versions that were most recently active, each where it first became so."""
+    """Return the most recently active versions, in the order in which they first became active."""
     recent = list(dict.fromkeys(reversed(activations)))[:VERSIONS]
     return sorted(recent, key=activations.index)
 
@@ -110,7 +110,7 @@ def _in_order(activations: Sequence[str]) -> list[str]:
 def _review(proposal: Proposal, versions: Versions) -> Review:
     try:
         return Review.of(proposal, versions)
-    except BadInput as error:  # One damaged folder must not cost the reader the whole report.
+    except BadInput as error:  # One damaged version folder must not prevent the whole report.
         return Review(proposal, f"The diff cannot be shown. {error}")
 
 

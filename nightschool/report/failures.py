@@ -1,4 +1,4 @@
-"""What failures are laid on: a memory component, the model, the environment or infrastructure."""
+"""Counts failures by their cause: a memory component, the model, the environment or infrastructure."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ def culprit(diagnosis: Diagnosis) -> str:
 @dataclass(frozen=True)
 class Failures:
     source: str
-    """Where they come from, for the reader."""
+    """A label that tells the reader where the failures come from, such as a run's id."""
     count: int
     diagnoses: tuple[Diagnosis, ...]
     lost_to_environment: int = 0
@@ -31,7 +31,7 @@ class Failures:
         return cls(run.id, run.failures, run.diagnoses, crashes, outages)
 
     def attribution(self) -> dict[str, int]:
-        """Each failure counts once, for whatever went wrong first in it, so these add up to `count`."""
+        """Count failures by cause. Each counts once, for its first fault, so the counts add up to `count`."""
         counts: Counter[str] = Counter()
         for diagnosis in self.diagnoses:
             counts[culprit(diagnosis)] += diagnosis.first_in

@@ -1,4 +1,4 @@
-"""The report: one HTML file that runs no script and loads nothing."""
+"""Renders the report as one HTML file that runs no script and loads nothing from elsewhere."""
 
 import base64
 import hashlib
@@ -45,5 +45,5 @@ def render(shown: Contents) -> str:
 
 
 def _as_text(value: object) -> object:
-    """Every value passes here before it is escaped, so none can be huge or reorder the text around it."""
+    """Shorten each string in the template, and show control characters that could reorder the text around it."""
     return printable(clipped(value, LONGEST_TEXT)) if type(value) is str else value

@@ -1,4 +1,4 @@
-"""Everything about one patch, in the words that `show`, the report and the Prefect UI all use."""
+"""Describes one patch for a reviewer. The `show` command, the report and the Prefect UI all use this wording."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ def points(fraction: float) -> str:
 
 @dataclass(frozen=True)
 class Review:
-    """Its texts come from models, tools and users. Whoever shows them must keep them text."""
+    """A patch and its diff. The texts come from models, tools and users, so escape them before you display them."""
 
     proposal: Proposal
     diff: str

@@ -1,4 +1,4 @@
-"""The sealed test as tables of text, which the terminal and the page both show."""
+"""Formats the results of `evaluate` as tables of text, for both the terminal and the HTML report."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

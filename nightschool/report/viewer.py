@@ -1,4 +1,4 @@
-"""A trace as the reader steps through it, cut to a bounded size with its cited steps kept."""
+"""Prepares a trace for display in the report. A long trace is shortened, but the steps that are cited are kept."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -10,7 +10,7 @@ from nightschool.traces.trace import Ruling, State, Step, Trace
 
 STEPS, LINES = 30, 24
 TRACE_CHARACTERS = 50_000
-"""Shared among a trace's lines, each of which gets between these two."""
+"""The lines of one trace share this many characters. Each line's limit is between `SHORTEST` and `LONGEST`."""
 SHORTEST, LONGEST = 120, 2000
 
 _ACTIONS = {
@@ -34,7 +34,7 @@ class StepView(NamedTuple):
     tokens: int
     cited: bool
     skipped: int
-    """The steps left out just before this one."""
+    """How many steps were left out just before this one."""
     lines: list[Line]
 
 
@@ -49,7 +49,7 @@ class TraceView:
 
     @classmethod
     def of(cls, trace: Trace, cited: Collection[int] = (), within: str = "") -> "TraceView":
-        """`within` tells apart two showings of one trace."""
+        """Build the view. `within` gives it a distinct anchor when the page shows the same trace twice."""
         everything = range(len(trace.steps))
         wanted = [*cited, *(number - 1 for number in cited), *everything[-STEPS // 3 :], *everything[:STEPS]]
         kept = sorted([number for number in dict.fromkeys(wanted) if number in everything][:STEPS])
@@ -86,7 +86,7 @@ class TraceView:
 
 
 def clipped(text: str, most: int) -> str:
-    """The end of a tool's answer often says the most, so the middle goes."""
+    """Shorten a text by cutting out its middle, because the end of a tool's answer often matters most."""
     if len(text) <= most:
         return text
     return f"{text[: most - most // 3]} … [{len(text) - most:,} characters left out] … {text[-(most // 3) :]}"
@@ -97,7 +97,7 @@ def _capped(lines: list[Line]) -> list[Line]:
 
 
 def _lines(trace: Trace, number: int) -> Iterator[Line]:
-    """In the order in which things happened. The state is shown only when it has changed."""
+    """Yield a step's lines in the order in which things happened. The state is shown only when it has changed."""
     step = trace.steps[number]
     yield from (Line("User", text) for text in step.user)
     if step.before != (trace.steps[number - 1].after if number else None):

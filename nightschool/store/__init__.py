@@ -1,1 +1,1 @@
-"""DuckDB: traces, runs, patches, verdicts and the audit log. The only package that imports it."""
+"""Keeps traces, runs, patches, verdicts and the audit log in DuckDB. No other package imports DuckDB."""

@@ -1,4 +1,4 @@
-"""Traces and scores coming into the database, in any order and any number of times."""
+"""Adds traces and scores to the database. They may arrive in any order, and more than once."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -7,13 +7,13 @@ from nightschool.store.episodes import Episodes
 from nightschool.store.rows import LIST, Queries, Row
 from nightschool.traces.trace import LateScore, parse_trace, serialised
 
-# An id without the digest that tells the episodes of one name apart.
+# This SQL gives an episode's name: its id without the `~hash` that separates episodes of the same name.
 NAME = "regexp_replace(id, '~[0-9a-f]+$', '')"
 
 
 class Arrivals(Queries):
     def add(self, rows: Sequence[Row]) -> set[str]:
-        """The ids that were new. A duplicate changes nothing, unless it has grown or brings a missing score."""
+        """Store rows and return the new ids. A duplicate is ignored, unless it is longer or adds a missing score."""
         unique: dict[str, Row] = {}
         for row in rows:
             if row.id not in unique or _outgrows(row, unique[row.id].source, unique[row.id].events):
@@ -29,11 +29,11 @@ class Arrivals(Queries):
         return unique.keys() - known.keys()
 
     def add_parts(self, rows: Sequence[Row]) -> None:
-        """Spooled traces with distinct ids. One from production whose id is taken may go on with that episode."""
+        """Store spooled traces, whose ids must differ. A production trace may continue the stored one of its id."""
         query = f"SELECT id FROM traces WHERE source = 'production' AND id IN {LIST}"
         taken = {id for (id,) in self._rows(query, json.dumps([r.id for r in rows if r.source == "production"]))}
         for row in (row for row in rows if row.id in taken):
-            from nightschool.traces.parts import placed  # It brings the readers, which `status` must not wait for.
+            from nightschool.traces.parts import placed  # This import is too slow for `status` to wait for.
 
             query = f"SELECT id FROM traces WHERE source = 'production' AND ? IN (id, {NAME}) ORDER BY seq"
             trace = placed(
@@ -43,25 +43,25 @@ class Arrivals(Queries):
         self.add([row for row in rows if row.id not in taken])
 
     def grown(self, rows: Sequence[Row]) -> set[str]:
-        """The ids of those that are stored, but with less of the episode."""
+        """Return the ids of the rows that hold more of their episode than the stored copy does."""
         if not (by_id := {row.id: row for row in rows}):
             return set()
         stored = self._rows(f"SELECT id, source, events FROM traces WHERE id IN {LIST}", json.dumps(list(by_id)))
         return {id for id, source, events in stored if _outgrows(by_id[id], source, events)}
 
     def unscored_production(self) -> dict[str, int]:
-        """Each id with its count of steps."""
+        """Map the id of each unscored production episode to its number of steps."""
         return dict(
             self._rows("SELECT id, steps FROM traces WHERE source = 'production' AND score IS NULL AND NOT missing")
         )
 
     def is_named(self, episodes: Sequence[tuple[str | None, str | None]]) -> bool:
-        """Whether any of these pairs is the source's id and the task of a stored episode."""
+        """Say whether any of these (name, task) pairs matches a stored episode."""
         query = f"SELECT {NAME}, task FROM traces WHERE {NAME} IN {LIST}"
         return not set(episodes).isdisjoint(self._rows(query, json.dumps([name for name, _ in episodes])))
 
     def fill_scores(self, scores: Sequence[tuple[str, float | None, str]]) -> None:
-        """Id, score and feedback, for exactly that episode if it has no score."""
+        """Apply each (id, score, feedback) to the episode with exactly that id, unless it has a score already."""
         if scores:
             self._db.execute(
                 f"""UPDATE traces SET score = (s.item ->> 1)::DOUBLE, feedback = s.item ->> 2 FROM {LIST} s(item)
@@ -70,7 +70,7 @@ class Arrivals(Queries):
             )
 
     def add_scores(self, scores: Iterable[LateScore]) -> list[str]:
-        """Each waits until its episode is here. Gives the episodes that were scored now."""
+        """Store scores, which wait until their episodes arrive. Return the ids of the episodes scored now."""
         with self._db.appender("late_scores", columns=list(LateScore.model_fields)) as appender:
             appender.append_rows([tuple(score.model_dump().values()) for score in scores])
         return self._settle_scores()
@@ -83,7 +83,7 @@ class Arrivals(Queries):
             appender.append_rows(list(rows))
 
     def _replace(self, rows: Sequence[Row]) -> None:
-        """A row with no score keeps the stored one."""
+        """Replace stored rows. A new row that has no score keeps the old row's score."""
         if rows:
             query = f"DELETE FROM traces WHERE id IN {LIST} RETURNING id, score, feedback"
             old = self._rows(query, json.dumps([row.id for row in rows]))
@@ -93,8 +93,8 @@ class Arrivals(Queries):
     def _settle_scores(self) -> list[str]:
         if not self.waiting_scores():
             return []
-        # A rollout's score is the gate's evidence, and nothing may overwrite it. Nor may today's score of a
-        # task or a name overwrite those of its earlier episodes: it corrects a score only where it fits one.
+        # The gate relies on the scores of rollouts, so they are never overwritten. Any other existing score is
+        # corrected only if the new one matches exactly one episode, since a task or a name may have several.
         self._db.execute(
             f"""DELETE FROM late_scores WHERE seq NOT IN (
                 SELECT max(seq) FROM late_scores GROUP BY episode, task, trial);
@@ -118,5 +118,5 @@ class Arrivals(Queries):
 
 
 def _outgrows(row: Row, source: str, events: int) -> bool:
-    """A rollout is the gate's evidence, and never changes."""
+    """Say whether a row is longer than the stored one. Rollouts are never replaced, since the gate relies on them."""
     return "rollout" not in (row.source, source) and row.events > events

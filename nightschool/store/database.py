@@ -1,4 +1,4 @@
-"""Short transactions under a lock file. DuckDB admits one process, so none is held across a model call."""
+"""Opens the database for short transactions. DuckDB admits one process at a time, so never call a model inside one."""
 
 import os
 import time
@@ -50,9 +50,9 @@ class Store:
 
 @contextmanager
 def transaction(workspace: Workspace) -> Iterator[Store]:
-    """All of the block is committed, or none of it. Never nest two."""
+    """Commit everything in the block, or nothing if it raises. Transactions must not be nested."""
     path = workspace.data / "nightschool.duckdb"
-    if "?" in str(path):  # DuckDB takes the rest for a URL's query, and would write its log somewhere else.
+    if "?" in str(path):  # DuckDB would read the rest as a URL's query, and write its log somewhere else.
         raise BadInput(f"The database cannot be kept in {workspace.root}, whose path has a `?`. Rename that folder.")
     workspace.data.mkdir(exist_ok=True)
     try:
@@ -77,14 +77,14 @@ def transaction(workspace: Workspace) -> Iterator[Store]:
 
 
 def let_others_in() -> None:
-    """Between the transactions of a long job, so that a waiting command gets the lock."""
+    """Pause between the transactions of a long job, so that a waiting command can get the lock."""
     time.sleep(POLL_SECONDS * 2)
 
 
 @contextmanager
 def _attached(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     if not path.exists():
-        # A kill while DuckDB writes a new file's header would leave one that never opens.
+        # Create the file under another name first. If we were killed halfway, it would never open again.
         draft = path.with_suffix(".new")
         draft.unlink(missing_ok=True)
         duckdb.connect(draft, config=_SETTINGS).close()
@@ -102,12 +102,12 @@ def _attached(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
 
 @lru_cache(maxsize=2)
 def _engine(path: Path, process: int) -> duckdb.DuckDBPyConnection:
-    """Starting DuckDB costs ten times as much as attaching a file. The lock file gives it to one thread at a time."""
+    """Reuse an engine, since starting one costs ten times as much as attaching a file. The lock file guards it."""
     return duckdb.connect(config=_SETTINGS | {"temp_directory": f"{path}.tmp"})
 
 
 def _point_to_active(store: Store, workspace: Workspace) -> None:
-    """The audit log decides which version is active. This also finishes an approval that was killed."""
+    """Make the active-version file agree with the audit log. This also completes an approval that was killed."""
     active = store.ledger.active_version()
     try:
         pointed = workspace.versions.active_id()

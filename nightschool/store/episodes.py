@@ -1,4 +1,4 @@
-"""Reading traces. A trace's score is its column, because it can arrive after the body."""
+"""Queries over stored traces. The score is read from its column and not the JSON body, because it can arrive later."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from nightschool.store.rows import LIST, Queries
 from nightschool.traces.trace import Trace, parse_trace
 
 TEACHABLE = """coalesce(split, 'train') = 'train' AND task NOT IN (SELECT task FROM splits WHERE split <> 'train')"""
-# What a diagnosis counts. It takes a version, and the sealed tasks whose split no run has stored yet.
+# This selects the traces that a diagnosis counts. Its parameters are a version and extra task ids to leave out.
 DIAGNOSED = f"{TEACHABLE} AND (version IS NULL OR version = ?) AND task NOT IN {LIST}"
 
 
@@ -30,7 +30,7 @@ class ToolErrors(NamedTuple):
 
 class Episodes(Queries):
     def count_with(self, spooled: Sequence[str]) -> int:
-        """The stored traces, and those of the spool's files that are not stored yet."""
+        """Count the stored traces, plus the spooled files whose traces are not stored yet."""
         if not spooled:
             return int(self._rows("SELECT count(*) FROM traces")[0][0])
         query = f"SELECT count(*) FROM traces WHERE sha256(id) NOT IN {LIST}"
@@ -38,7 +38,7 @@ class Episodes(Queries):
         return len(hashes) + int(self._rows(query, json.dumps(hashes))[0][0])
 
     def scored(self, ids: Iterable[str]) -> set[str]:
-        """Those that are stored with a score."""
+        """Return those of `ids` that are stored with a score."""
         query = f"SELECT id FROM traces WHERE id IN {LIST} AND score IS NOT NULL"
         return {id for (id,) in self._rows(query, json.dumps(list(ids)))}
 
@@ -47,7 +47,7 @@ class Episodes(Queries):
         return dict(self._rows(query, json.dumps(list(ids))))
 
     def traces(self, ids: Sequence[str]) -> list[Trace]:
-        """In the order of `ids`. Unknown ones are left out."""
+        """Load traces in the order of `ids`, leaving out any that are not stored."""
         found: dict[str, Trace] = {}
         for start in range(0, len(ids), 2000):
             rows = self._rows(
@@ -58,9 +58,9 @@ class Episodes(Queries):
         return [found[id] for id in ids if id in found]
 
     def teachable(self, version: str, limit: int, run: str | None = None) -> list[str]:
-        """The newest traces of a version, and imported ones, that belong to no held-out or test task.
+        """Return the ids of traces to learn from: the newest of this version, and imported ones.
 
-        Scored ones come first. With `run`, the rollouts of other runs are left out.
+        Scored traces are preferred. Held-out and test tasks are left out and, with `run`, so are other runs' rollouts.
         """
         rows = self._rows(
             f"""SELECT id FROM traces WHERE {TEACHABLE} AND NOT missing AND coalesce(version, $1) = $1
@@ -71,9 +71,9 @@ class Episodes(Queries):
         return sorted(id for (id,) in rows)
 
     def recorded(self, version: str, limit: int, fingerprint: str) -> list[str]:
-        """For replay: a version's episodes outside the sealed test, the newest of every task first.
+        """Return the ids of a version's episodes to replay, taking the newest of each task first.
 
-        Rollouts under another fingerprint are left out, since they show what another agent did.
+        Test tasks are left out. So are rollouts with another fingerprint, which show what a different agent did.
         """
         query = """SELECT id FROM traces WHERE version = ? AND NOT missing AND split IS DISTINCT FROM 'test'
                    AND (run IS NULL OR run IN (SELECT id FROM runs WHERE (body ->> 'fingerprint') = ?))
@@ -82,13 +82,13 @@ class Episodes(Queries):
         return [id for (id,) in self._rows(query, version, fingerprint, limit)]
 
     def newest(self, limit: int) -> list[str]:
-        """The episodes that ran on any version of the memory, outside the sealed test."""
+        """Return the ids of the newest episodes that ran with any memory version, leaving out test tasks."""
         query = """SELECT id FROM traces WHERE version IS NOT NULL AND NOT missing AND split IS DISTINCT FROM 'test'
                    ORDER BY seq DESC LIMIT ?"""
         return [id for (id,) in self._rows(query, limit)]
 
     def heldout_uses(self, tasks: Sequence[str]) -> int:
-        """How many candidates the typical one of these tasks has judged. A new model does not make it unseen."""
+        """Return the median number of candidates judged on each of these tasks, whichever model ran them."""
         query = f"""SELECT median(versions) FROM (SELECT count(DISTINCT version) AS versions FROM traces
                     WHERE source = 'rollout' AND task IN {LIST} GROUP BY task)"""
         # Every version that ran was a candidate, except the first incumbent.
@@ -102,14 +102,14 @@ class Episodes(Queries):
         return version
 
     def totals(self, version: str, sealed: Sequence[str] = ()) -> Totals:
-        """Over every trace that `teachable` samples from, and the lost ones."""
+        """Count the traces that `teachable` chooses from, including those that were lost to errors."""
         query = f"""SELECT count(*), count(*) FILTER (NOT missing AND score < 1),
                 count(*) FILTER (NOT missing AND score IS NULL), count(*) FILTER (ending = 'infrastructure_error'),
                 count(*) FILTER (ending = 'environment_error') FROM traces WHERE {DIAGNOSED}"""
         return Totals(*self._rows(query, version, json.dumps(sealed))[0])
 
     def trials(self, version: str, sealed: Sequence[str]) -> list[tuple[int, int]]:
-        """For each named task among those traces, its scored episodes and its passes."""
+        """Return (scored episodes, passes) for each task among the traces that `totals` counts."""
         query = f"""SELECT count(*), count(*) FILTER (score = 1) FROM traces
                 WHERE {DIAGNOSED} AND task <> '' AND NOT missing AND score IS NOT NULL GROUP BY task"""
         return self._rows(query, version, json.dumps(sealed))
@@ -117,7 +117,7 @@ class Episodes(Queries):
     def tool_errors(
         self, version: str, sealed: Sequence[str], prompts: Sequence[str], withheld: Sequence[str]
     ) -> list[ToolErrors]:
-        """Among those traces, but for the `withheld` ids and the logs that open with a sealed task's prompt."""
+        """Count tool errors for a diagnosis. `withheld` ids, and logs that open with one of `prompts`, are skipped."""
         normal = r"trim(regexp_replace(lower(opening), '\s+', ' ', 'g'))"
         query = f"""SELECT error.tool, error.message, error.quoted, count(*) FROM (
                 SELECT unnest(errors) AS error FROM traces
@@ -127,27 +127,27 @@ class Episodes(Queries):
         return list(map(ToolErrors._make, self._rows(query, version, *lists)))
 
     def means(self) -> list[tuple[str, str, int, float]]:
-        """Version, split or `production`, episodes and mean score."""
+        """Return rows of (version, split or `production`, number of episodes, mean score)."""
         return self._rows(
             """SELECT version, coalesce(split, 'production'), count(*), avg(score) FROM traces
                WHERE version IS NOT NULL AND NOT missing AND score IS NOT NULL GROUP BY ALL ORDER BY ALL"""
         )
 
     def lost(self) -> list[tuple[str, str, int]]:
-        """Run, ending and count of the episodes that something other than the agent ended."""
+        """Return rows of (run, ending, count) for the episodes that something other than the agent ended."""
         return self._rows("SELECT run, ending, count(*) FROM traces WHERE missing GROUP BY ALL ORDER BY ALL")
 
     def unsealed(self, ids: Sequence[str]) -> list[str]:
-        """Those of `ids` that are stored, and belong to no task of the sealed test."""
+        """Return those of `ids` that are stored and do not belong to a test task."""
         query = f"""SELECT id FROM traces WHERE id IN {LIST} AND split IS DISTINCT FROM 'test'
                     AND task NOT IN (SELECT task FROM splits WHERE split = 'test')"""
         found = {id for (id,) in self._rows(query, json.dumps(list(ids)))}
         return [id for id in ids if id in found]
 
     def moved_pair(self, task: str, before: str, after: str, run: str, sign: int) -> list[str]:
-        """Two versions' episodes of a held-out task that share a seed, and whose score moved most as `sign` says.
+        """Find the pair of episodes of a held-out task whose score rose (`sign` 1) or fell (-1) most between versions.
 
-        Those of `run` are preferred, because a later one may have tested the same versions on another model.
+        Episodes of `run` are preferred, because a later run may have tested the same versions on another model.
         """
         rows = self._rows(
             """WITH own AS (SELECT id, seq, run, seed, version, score FROM traces

@@ -1,4 +1,4 @@
-"""Moving the spool into the database, and setting bad records aside."""
+"""Moves spooled traces and scores into the database, and logs the records that cannot be used."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,7 +17,7 @@ BATCH = 250
 
 
 def drain(workspace: Workspace) -> None:
-    """A file is deleted only once its row is committed, and a row is added only once."""
+    """Store everything in the spool. A file is deleted only after its row is committed, so a crash loses nothing."""
     waiting = workspace.spool.waiting()
     for start in range(0, len(waiting), BATCH):
         if start:
@@ -45,7 +45,7 @@ def drain(workspace: Workspace) -> None:
 
 
 def _rounds(arrivals: list[Row | LateScore]) -> Iterator[tuple[list[Row], list[LateScore]]]:
-    """A trace is stored after whatever was spooled before it under its name."""
+    """Split arrivals into batches, so that a trace is stored after any earlier trace or score with the same name."""
     rows, scores, names = list[Row](), list[LateScore](), set[str | None]()
     for item in arrivals:
         if isinstance(item, LateScore):
@@ -73,7 +73,7 @@ def set_aside(workspace: Workspace, rejections: Iterable[Rejected]) -> Path:
 
 
 def _quarantine(workspace: Workspace, path: Path, error: Exception) -> None:
-    """It may come from a newer release, so it is kept where `ingest` can read it after an upgrade."""
+    """Move an unreadable file aside. A newer release may have written it, so `ingest` may read it after an upgrade."""
     kept = workspace.data / "unreadable" / f"{path.stem}.json"
     kept.parent.mkdir(exist_ok=True)
     try:

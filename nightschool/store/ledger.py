@@ -1,4 +1,4 @@
-"""Runs, patches, splits, the meta model's replies, and the append-only audit log."""
+"""Reads and writes runs, patches, splits, the meta model's replies and the append-only audit log."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -11,7 +11,7 @@ from nightschool.traces.trace import Usage, serialised
 
 class Ledger(Queries):
     def runs(self) -> list[Run]:
-        """Oldest first, as are all lists here."""
+        """Return all runs, oldest first. The lists of proposals and audit entries are in the same order."""
         return [Run.model_validate_json(body) for (body,) in self._rows("SELECT body FROM runs ORDER BY seq")]
 
     def last_run(self, kind: str) -> Run | None:
@@ -49,7 +49,7 @@ class Ledger(Queries):
         return version
 
     def splits(self) -> tuple[dict[str, Split], dict[str, Split]]:
-        """By task, and by group."""
+        """Return two mappings: from each task to its split, and from each group to its split."""
         rows = self._rows("SELECT task, task_group, split FROM splits")
         return {task: split for task, _, split in rows}, {group: split for _, group, split in rows if group}
 
@@ -59,7 +59,7 @@ class Ledger(Queries):
             rows.append_rows([(t.id, t.group, splits[t.id], prompt) for t, prompt in zip(tasks, prompts, strict=True)])
 
     def sealed(self) -> list[tuple[str, str]]:
-        """The id and prompt of every task that was ever held out or sealed."""
+        """Return the id and prompt of every task that was ever in the held-out or test split."""
         return self._rows("SELECT task, prompt FROM splits WHERE split <> 'train'")
 
     def meta_reply(self, run: str, request: str) -> str | None:
@@ -71,7 +71,7 @@ class Ledger(Queries):
         self._rows("INSERT OR REPLACE INTO meta_calls VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
 
     def spent(self, run: str) -> tuple[int, Usage]:
-        """A run's episodes, but for lost ones that cost nothing, and what they and its meta calls used."""
+        """Return a run's episode count and usage, meta calls included. Lost episodes that cost nothing do not count."""
         columns = "model_calls, input_tokens, output_tokens, usd"
         ((episodes, calls, tokens_in, tokens_out, usd, unpriced),) = self._rows(
             f"""SELECT sum(episode), sum(model_calls), sum(input_tokens), sum(output_tokens), sum(usd),
@@ -87,7 +87,7 @@ class Ledger(Queries):
         )
 
     def collected(self) -> dict[str, str]:
-        """The files that nights have imported, each with its size and time."""
+        """Map each file that a night has imported to a stamp of its size and modification time."""
         return dict(self._rows("SELECT path, stamp FROM collected"))
 
     def mark_collected(self, stamps: Mapping[str, str]) -> None:

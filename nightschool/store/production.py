@@ -1,4 +1,4 @@
-"""What the watch on production reads. Only aggregates, so that its cost hardly grows with the traces."""
+"""Queries for monitoring production. They read only aggregates, so they stay fast as the traces grow."""
 
 import json
 from collections.abc import Sequence
@@ -21,6 +21,6 @@ class Production(Queries):
         return model
 
     def model_of_run(self, run: str) -> str | None:
-        """None for a run that needed no episode."""
+        """Return the model that a run used, or None if it ran no episode."""
         model: str | None = self._rows("SELECT max(model) FROM traces WHERE run = ?", run)[0][0]
         return model

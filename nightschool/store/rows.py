@@ -1,4 +1,4 @@
-"""What every table's queries share, and a trace as a row."""
+"""The base class of the query classes, and the conversion of a trace to a database row."""
 
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 from nightschool.components.words import error_message
 from nightschool.traces.trace import Observation, Trace
 
-# One JSON parameter, because binding a Python list costs a conversion for each item.
+# A list is passed as one JSON parameter, because DuckDB converts a Python list slowly, item by item.
 LIST = """(SELECT unnest(from_json(?, '["VARCHAR"]')))"""
 
 
@@ -36,7 +36,7 @@ class Row(NamedTuple):
     started: datetime | None
     steps: int
     events: int
-    """Messages and tool results. An episode that has grown has more."""
+    """The number of messages and tool results. It shows which of two copies of an episode is the longer."""
     tool_calls: int
     model_calls: int
     input_tokens: int
@@ -48,8 +48,8 @@ class Row(NamedTuple):
 
     @classmethod
     def of(cls, trace: Trace, body: str) -> "Row":
-        """`trace` must be as redacted as `body`, which is its JSON."""
-        # A value that its column cannot hold would fail the whole batch. The body keeps it.
+        """Build a row from a trace and its JSON `body`. Both must already be redacted."""
+        # A value that is too large for its column would fail the whole batch, so it is kept only in the body.
         used = trace.usage
         started = trace.started.astimezone(UTC).replace(tzinfo=None) if 1 < trace.started.year < 9999 else None
         calls, tokens_in, tokens_out = (
@@ -68,7 +68,7 @@ class Row(NamedTuple):
 
 
 def _error(seen: Observation) -> dict[str, Any]:
-    """Enough of a failed call to count it with its like, so that counting reads no body."""
+    """Summarise a failed call, so that similar errors can be counted without reading the traces' bodies."""
     message = error_message(seen.content)[:1000]
     quoted = [value for value in seen.call.arguments.values() if isinstance(value, str) and value in message]
     return {"tool": seen.call.name, "message": message, "quoted": quoted}

@@ -1,4 +1,4 @@
-"""The database's format. A released migration is never edited: a change is a new one at the end."""
+"""The database schema. Never edit a released migration: add a new one at the end instead."""
 
 from duckdb import DuckDBPyConnection
 
@@ -32,7 +32,7 @@ MIGRATIONS = [
 
 
 def migrate(connection: DuckDBPyConnection, path: str) -> None:
-    """Within the caller's transaction, so that a database is wholly in one format or in the next."""
+    """Bring the schema up to date inside the caller's transaction, so that a migration is never half applied."""
     connection.execute("CREATE TABLE IF NOT EXISTS format (version INT)")
     (found,) = connection.execute("SELECT coalesce(max(version), 0) FROM format").fetchall()[0]
     if found > len(MIGRATIONS):

@@ -1,1 +1,1 @@
-"""The structured trace, the spool, and readers for other formats."""
+"""Traces, which record what an agent did in one episode: their format, their spool, and readers for other logs."""

@@ -1,4 +1,4 @@
-"""OpenAI chat messages: the one wire format that the harness speaks."""
+"""Helpers for OpenAI chat messages, which are the only message format that the harness uses."""
 
 import json
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ Message = dict[str, Any]
 
 
 def as_message(message: Any) -> Message:
-    """A message from a dict, or from a client library's pydantic object."""
+    """Convert a dict, or a client library's pydantic object, to a message."""
     return dict(message) if isinstance(message, Mapping) else message.model_dump(exclude_none=True)
 
 

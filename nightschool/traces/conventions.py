@@ -1,4 +1,4 @@
-"""What a transcript does not say: which tools write, and which results are errors."""
+"""Decides which tools change something and which tool results are errors, since logs usually do not say."""
 
 import re
 from collections.abc import Mapping
@@ -43,7 +43,7 @@ Pattern = Annotated[str, AfterValidator(_compiles)]
 
 @lru_cache(maxsize=4096)
 def name_words(name: str) -> tuple[str, ...]:
-    """`getOrder_status` as get, order, status."""
+    """Split a tool's name into lower-case words. For example, `getOrder_status` gives get, order and status."""
     return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name))
 
 
@@ -54,13 +54,13 @@ def _among(tool: str, patterns: tuple[str, ...]) -> bool:
 
 @lru_cache(maxsize=4096)
 def _reads(tool: str) -> bool:
-    """In doubt it writes, since a read that is held costs less than a write that is not."""
-    words = name_words(tool.rstrip("_").rpartition("__")[2])  # As in mcp__server__tool.
+    """Guess from its name whether a tool only reads. In doubt say no, since an unchecked write is the worse error."""
+    words = name_words(tool.rstrip("_").rpartition("__")[2])  # Drop a prefix such as mcp__server__.
     words = words[1:] if words[:1] == ("mcp",) else words
     joined = [word for before, word in pairwise(words) if before in ("and", "or", "then")]
     if not _WRITE_VERBS.isdisjoint([*words[:1], *joined]) or words[:2] in (("check", "in"), ("check", "out")):
         return False
-    if len(words) == 2 and words[0] in _ALSO_NOUNS and words[1] in _WRITE_VERBS:  # As in list_delete.
+    if len(words) == 2 and words[0] in _ALSO_NOUNS and words[1] in _WRITE_VERBS:  # For example, list_delete.
         return False
     return not _READ_VERBS.isdisjoint(words[:2])
 
@@ -87,7 +87,7 @@ class Conventions(Frozen):
         return re.search(self.error_pattern, content[:500]) is not None
 
     def tool(self, schema: Tool | Mapping[str, Any]) -> Tool:
-        """A tool from its OpenAI or Anthropic schema."""
+        """Build a `Tool` from its OpenAI or Anthropic schema."""
         if isinstance(schema, Tool):
             return schema
         function = schema.get("function") or schema

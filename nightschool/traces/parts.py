@@ -1,4 +1,4 @@
-"""An episode that is spooled in parts, as when it outlives the proxy or its idle limit."""
+"""Joins the parts of one episode. The proxy spools it in parts if it restarts or the episode is idle for too long."""
 
 from collections.abc import Sequence
 
@@ -11,9 +11,10 @@ from nightschool.traces.trace import Step, Trace
 
 
 def recap(messages: Sequence[Message], conventions: Conventions) -> tuple[Step, ...]:
-    """For a conversation that is under way, one step: what the user has said, and the last reply with its results.
+    """Sum up a conversation that the proxy joins midway as one step: the user's messages, and the last reply.
 
-    The user's words tell a held-out task even if the earlier part is lost. The results came too late for that part.
+    The user's messages identify a held-out task even if the earlier part is lost. The last reply carries its tool
+    results, which arrived after the earlier part was spooled.
     """
     replied = max((place + 1 for place, m in enumerate(messages) if m["role"] == "assistant"), default=0)
     if not replied:
@@ -24,18 +25,18 @@ def recap(messages: Sequence[Message], conventions: Conventions) -> tuple[Step, 
 
 
 def placed(part: Trace, stored: Sequence[Trace]) -> Trace:
-    """What to store for a part, given the episodes that already have its name, oldest first."""
+    """Return the trace to store for a new part. `stored` holds the episodes that have the same name, oldest first."""
     recalled = part.steps[0] if part.steps and not (part.steps[0].before or part.steps[0].after) else None
     own = part.steps[1:] if recalled else part.steps
     for trace in stored:
-        if trace.started == part.started or _holds(trace, own):  # A drain was killed before it deleted the file.
+        if trace.started == part.started or _holds(trace, own):  # This part is stored already.
             return trace if trace.score is not None else trace.but(score=part.score, feedback=part.feedback)
     earlier = stored[-1]
     graded = earlier if part.score is None else part
-    if not recalled and earlier.tools and not part.tools:  # Only calls beside the loop.
+    if not recalled and earlier.tools and not part.tools:  # The part has only side calls, such as summaries.
         return earlier.but(score=graded.score, feedback=graded.feedback)
     if not recalled and part.steps and (earlier.score is not None or earlier.opening == part.opening):
-        return part.but(id=f"{part.id}~{digest(part.started.isoformat())}")  # Another run under the same name.
+        return part.but(id=f"{part.id}~{digest(part.started.isoformat())}")  # A new episode reuses the name.
     return earlier.but(
         steps=(*_answered(earlier.steps, recalled), *own),
         tools=earlier.tools or part.tools,
@@ -49,7 +50,7 @@ def placed(part: Trace, stored: Sequence[Trace]) -> Trace:
 
 
 def _holds(trace: Trace, steps: Sequence[Step]) -> bool:
-    """Whether these steps were joined to the trace before. A later part may have added results to them."""
+    """Say whether the trace already has these steps. Results are ignored, since a later part may have added them."""
     held, sought = ([step.but(observations=()) for step in some] for some in (trace.steps, steps))
     return bool(sought) and any(held[start : start + len(sought)] == sought for start in range(1, len(held)))
 

@@ -1,7 +1,7 @@
-"""The records of a JSON or JSON Lines file, one at a time, each with its line.
+"""Reads the records of a JSON or JSON Lines file one at a time, each with its line number.
 
-The standard decoder does the parsing, over a sliding window. Event parsers give no line numbers and
-cannot go on after a syntax error, and a bad record must not cost the rest of its file.
+The standard decoder parses a sliding window of the text. A streaming parser such as ijson would not do: it gives no
+line numbers and stops at the first syntax error, and one bad record must not lose the rest of its file.
 """
 
 import json
@@ -14,11 +14,11 @@ from nightschool.frozen import Frozen
 from nightschool.traces.source import CHUNK, Unreadable, chunks
 
 MAX_RECORD = 32_000_000
-"""Characters."""
+"""The size limit of one record, in characters."""
 MAX_DEPTH = 100
 SHOWN_EXCERPT = 200
 EXCERPT = 4000
-"""Far more is carried than is shown, because a secret that is cut short is no longer recognised."""
+"""We keep far more of a record than we show, because redaction cannot recognise a secret that was cut short."""
 
 TOO_LARGE = f"The record is over the limit of {MAX_RECORD:,} characters. Shorten or split it."
 _TOO_DEEP = f"The record is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
@@ -31,19 +31,19 @@ _ODD_ESCAPE = re.compile(r"\\u(?:[dD][89a-fA-F]|0000)")
 _ESCAPES = re.compile(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2}|\\u0000)")
 
 Envelope = Callable[[str, dict[str, Any]], bool]
-"""Whether the list under this key holds the records, given the members that came before it."""
+"""Given a key and the members before it, says whether the list under that key holds the file's records."""
 
 
 class Rejected(Frozen):
-    """A record that was set aside."""
+    """A record that could not be used, and the reason why."""
 
     file: str
     line: int | None
     reason: str
     record: str = ""
-    """Its start, not yet redacted."""
+    """The beginning of the record's text. It has not been redacted yet."""
     whole_file: bool = False
-    """Nothing in the file was usable."""
+    """True when nothing in the file was usable."""
 
     def __str__(self) -> str:
         return f"{self.file}{'' if self.line is None else f', line {self.line}'}: {self.reason}"
@@ -59,18 +59,18 @@ class Record(NamedTuple):
     excerpt: str
     size: int
     header: dict[str, Any] | None
-    """Shared by the records of one list: the members of the object around it. None outside a list."""
+    """The other members of the object that holds the record's list. It is None for a record outside a list."""
     is_envelope: bool = False
-    """What is left of an object after its list was read as records."""
+    """True for the remainder of an object whose list has already been yielded as records."""
 
 
 def clipped(text: str, size: int) -> str:
-    """The start of a text, for a message. A word is whole or absent, since part of a key would escape redaction."""
+    """Shorten a text for a message. It cuts between words, because half of an API key would escape redaction."""
     return text if len(text) <= size else re.sub(r"\S*\Z", "…", text[: size + 1], count=1)
 
 
 def records(path: Path, envelope: Envelope | None = None) -> Iterator[Record | Rejected]:
-    """Each top-level value, each item of a top-level list, and each item of an envelope's list."""
+    """Yield each top-level value, each item of a top-level list, and each item of a list that `envelope` accepts."""
     return records_in(chunks(path), str(path), envelope)
 
 
@@ -83,7 +83,7 @@ def records_in(text: Iterable[str], file: str, envelope: Envelope | None) -> Ite
 
 
 def document(path: Path) -> dict[str, Any]:
-    """The object in a file that accompanies a record."""
+    """Read the JSON object in a side file that belongs to a record, such as its `reward.json`."""
     first = next(records(path), None)
     if isinstance(first, Record) and isinstance(first.value, dict):
         return first.value
@@ -92,7 +92,7 @@ def document(path: Path) -> dict[str, Any]:
 
 
 def embedded(value: Any) -> Any:
-    """The object or list that a string holds as JSON, even encoded twice. Else the value as it is."""
+    """Parse a string that holds a JSON object or list, even one encoded twice. Other values are returned unchanged."""
     text = value
     for _ in range(2):
         if not isinstance(text, str) or not text.lstrip().startswith(("{", "[", '"')):
@@ -111,7 +111,7 @@ def embedded(value: Any) -> Any:
 
 
 def _storable(text: str) -> str:
-    """JSON without NULs and lone surrogates, which UTF-8, pydantic and CEL cannot all carry."""
+    """Replace escaped NULs and lone surrogates in JSON text, because UTF-8, pydantic or CEL would fail on them."""
     if not _ODD_ESCAPE.search(text):
         return text
     return _ESCAPES.sub(lambda match: "\ufffd" if match[1] else match[0], text)
@@ -138,7 +138,7 @@ class _NothingLeft(Exception):
 
 
 class _Scanner:
-    """`text` is the window, `at` the cursor, and `start` and `line` the current record's beginning."""
+    """`text` is the window and `at` is the cursor in it. The current record begins at `start`, on line `line`."""
 
     def __init__(self, source: Iterator[str], file: str, envelope: Envelope | None) -> None:
         self.source, self.file, self.envelope = source, file, envelope
@@ -150,7 +150,7 @@ class _Scanner:
             indent = self._begin() or 0
             try:
                 if first in "#/`":
-                    # A comment, or the fence around pasted JSON.
+                    # Skip a comment, or the Markdown fence around pasted JSON.
                     self._skip_to(r"\n")
                 elif first == "[":
                     yield from self._items({})
@@ -195,7 +195,7 @@ class _Scanner:
             try:
                 value = self._value()
             except BadRecord as error:
-                # Only the layout can tell where the next item begins.
+                # After a syntax error, only the indentation can show where the next item begins.
                 if indent is None:
                     raise BadRecord(f"{error} The rest of its list was not read.") from None
                 yield self._rejected(error)
@@ -259,7 +259,7 @@ class _Scanner:
         return found
 
     def _peek(self, forget: bool = False) -> str:
-        """Moves to the next visible character. Between records, what was passed can be forgotten."""
+        """Move to the next visible character and return it. With `forget`, the text before it may be dropped."""
         while not (match := _VISIBLE.search(self.text, self.at)):
             self.at = len(self.text)
             if forget:

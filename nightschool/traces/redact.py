@@ -29,7 +29,7 @@ _NAME = (
 _SECRET_NAME = re.compile(rf"(?i){_NAME}$")
 _SECRET_VARIABLE = re.compile(r"(?i)_(KEY|TOKEN|SECRET)$|PASSWORD")
 
-# Group 1 is what stays in front of the mask.
+# In each rule, group 1 is the text that is kept in front of the mask.
 _RULES = tuple(
     re.compile(pattern)
     for pattern in (
@@ -46,8 +46,8 @@ _RULES = tuple(
     )
 )
 
-# Whatever a rule matches, one of these signs is found in, also after JSON has escaped it.
-# RE2 looks for them all in one pass, which `re` takes six times as long to do.
+# This is a quick test of whether any rule could match, and it also works on text that JSON has escaped. RE2 looks for
+# all of these signs in one pass, six times as fast as `re`.
 _ASSIGNED = r"""\\*["']?(?:[\pZ\p{Cc}]|\\[nrt])*[:=]"""
 _SIGNS = re2.compile(
     "|".join(
@@ -79,7 +79,7 @@ class Redactor:
         )
 
     def holds_known_secret(self, text: str) -> bool:
-        """Whether a text has the value of one of this process's secrets. It makes no guess from shape."""
+        """Say whether the text contains a secret from this process's environment. Patterns are not consulted."""
         return any(value in text for value in self._values)
 
     def text(self, text: str) -> str:
@@ -110,7 +110,7 @@ class Redactor:
         return text
 
     def _value(self, value: Any, suspect: bool, payload: bool) -> Any:
-        """In a payload every key and value is the user's data. Outside one, the keys are ours."""
+        """Redact a JSON value. In a `payload`, such as a call's arguments, the keys are the user's data too."""
         if isinstance(value, str):
             return self._text(value, suspect and len(value) >= 8 and self._suspect(value))
         if isinstance(value, list):
@@ -140,7 +140,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
 
 
 def _escapes(value: str) -> set[str]:
-    """The value as it is, inside JSON, and inside a JSON tool result that is itself inside JSON."""
+    """Return the value's spellings: plain, escaped for JSON, and escaped twice, as in a JSON tool result."""
     forms = {value}
     for _ in range(2):
         forms |= {json.dumps(form, ensure_ascii=plain)[1:-1] for form in forms for plain in (True, False)}

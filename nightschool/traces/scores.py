@@ -1,4 +1,4 @@
-"""Scores from a file of their own, as people type them."""
+"""Reads scores from a CSV or JSON file, in the forms that people type, such as 0.5, 50% and TRUE."""
 
 import json
 import re
@@ -27,7 +27,7 @@ _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?) ?(%?)")
 
 
 class ScoreRow(Frozen):
-    """Names an episode, a task, or both."""
+    """One row of a score file. It names an episode, a task, or both."""
 
     line: int
     episode: str | None = None
@@ -36,7 +36,7 @@ class ScoreRow(Frozen):
     score: float
     feedback: str = ""
     numbered: bool = False
-    """Beside a task, the episode is a bare number from a column named `id`, which may only count the rows."""
+    """True when the row has a task and a bare number under `id`. That number may be a row count and not an episode."""
 
 
 def read_scores(path: Path) -> Iterator[ScoreRow | Rejected]:
@@ -76,7 +76,7 @@ def parse_trial(value: Any) -> int | None:
 
 
 def parse_name(value: Any) -> str:
-    """An id as text, so that 7, 7.0 and "7" in JSON name the same task."""
+    """Convert an id to text, so that 7, 7.0 and "7" in JSON name the same task."""
     if isinstance(value, dict | list):
         raise BadRecord(f"The id {_quote(value)} is not text or a number. Give a plain id.")
     if isinstance(value, float) and value.is_integer():
@@ -98,7 +98,7 @@ def _score_row(row: Row) -> ScoreRow:
 
 
 def _typed(value: Any) -> str:
-    """Without wide digits, odd spaces, or the apostrophe that marks a spreadsheet's text cell."""
+    """Normalise a cell: wide digits, odd spaces, letter case, and the apostrophe that marks text in a spreadsheet."""
     return unicodedata.normalize("NFKC", str(value)[:100]).strip().lstrip("'").casefold()
 
 
@@ -107,7 +107,7 @@ def _quote(value: Any) -> str:
 
 
 def scores_by_task(path: Path) -> dict[str, list[float]]:
-    """Each task's scores in trial order. A bad row is refused, since dropping it would bias a comparison."""
+    """Return each task's scores in trial order. A bad row is an error, since dropping it would bias a comparison."""
     trials: dict[str, dict[tuple[bool, int], float]] = {}
     for place, row in enumerate(read_scores(path)):
         if isinstance(row, Rejected):

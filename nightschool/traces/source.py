@@ -1,4 +1,4 @@
-"""A data file as a stream of text, however it was compressed, encoded or saved."""
+"""Reads a data file as a stream of text. It may be gzipped, and in UTF-8, UTF-16, UTF-32 or Windows-1252."""
 
 import codecs
 import gzip
@@ -11,7 +11,7 @@ from typing import IO, cast
 
 CHUNK = 1 << 18
 MAX_EXPANSION = 300
-"""Real logs compress 5 to 50 times. Deflate can reach 1,000 only on filler."""
+"""Real logs compress 5 to 50 times. A file that expands far more is filler, which could exhaust memory or time."""
 _FREE_EXPANSION = 16_000_000
 
 _FOREIGN = {
@@ -37,7 +37,7 @@ codecs.register_error("nightschool.cp1252", _as_windows_text)
 
 
 def chunks(path: Path) -> Iterator[str]:
-    """The file's text in pieces, with every line end as a line feed."""
+    """Yield the file's text in pieces, with every line end turned into a line feed."""
     try:
         with path.open("rb") as raw:
             packed = raw.peek(2).startswith(b"\x1f\x8b")
@@ -47,7 +47,7 @@ def chunks(path: Path) -> Iterator[str]:
             data, size = head, 0
             while data:
                 yield decoder.decode(data)
-                # Unlike `read`, this hands over what precedes the damage in a cut-off gzip file.
+                # Unlike `read`, `read1` returns the data that comes before the damage in a truncated gzip file.
                 data = cast(io.BufferedIOBase, file).read1(CHUNK)
                 size += len(data)
                 if packed and raw.seekable() and size > _FREE_EXPANSION + MAX_EXPANSION * raw.tell():

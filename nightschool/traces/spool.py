@@ -1,4 +1,4 @@
-"""The spool: one file an episode, written by any process and drained into the store later."""
+"""The spool is a folder of traces that wait to be stored. Any process can add a file without locking the database."""
 
 import hashlib
 import time
@@ -15,13 +15,13 @@ class Spool:
         self.folder, self._redactor = folder, redactor
 
     def put(self, trace: Trace) -> None:
-        """A production episode may come in parts, so its files are named by time and none replaces another."""
+        """Spool a trace. A production episode may come in parts, so its file names also carry the time."""
         name = hashlib.sha256(trace.id.encode(errors="replace")).hexdigest()
         time_first = f"{time.time_ns()}-" if trace.source == "production" else ""
         write_atomically(self.folder / f"{time_first}{name}.trace", self._redactor.json(serialised(trace)))
 
     def put_score(self, score: LateScore) -> None:
-        """Named by time, because the last score of an episode is the one that counts."""
+        """Spool a score. The file is named by time, because the last score of an episode is the one that counts."""
         name = f"{time.time_ns()}-{uuid.uuid4().hex}.score"
         write_atomically(self.folder / name, self._redactor.json(serialised(score)))
 

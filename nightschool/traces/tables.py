@@ -1,4 +1,4 @@
-"""Rows of a CSV, TSV, JSON Lines or JSON file, read as forgivingly as people and spreadsheets write them."""
+"""Reads the rows of a CSV, TSV, JSON Lines or JSON file, allowing for the ways that people and spreadsheets save it."""
 
 import csv
 import re
@@ -13,7 +13,7 @@ from nightschool.traces.records import EXCERPT, MAX_RECORD, TOO_LARGE, Rejected,
 from nightschool.traces.source import Unreadable, chunks
 
 HEADER_LINES = 50
-"""How far down the header may be."""
+"""The header row must be within this many lines of the top."""
 _DELIMITERS = ",;\t|"
 _JSON = re.compile(r'(?:[\s\ufeff]|[#/`].*\n)*+(\{\s*["}]|\[\s*([{\]]|$))')
 
@@ -23,18 +23,17 @@ Columns = Mapping[str, Sequence[str]]
 class Row(NamedTuple):
     line: int
     cells: dict[str, Any]
-    """Known columns under their own names, others as written. Empty cells are left out."""
+    """Known columns are under their standard names, and others are named as in the file. Empty cells are left out."""
 
 
 def read_table(
     path: Path, columns: Columns, required: Sequence[str | tuple[str, ...]] = ()
 ) -> Iterator[Row | Rejected]:
-    """The rows of a table.
+    """Yield the rows of a table. The cells of a CSV file are strings, and those of a JSON file keep their types.
 
-    `columns` maps each known column to the headings that mean it, best first. Its own name comes
-    before them, unless it is listed.
-    `required` names the columns that every row must fill; of a tuple, one is enough.
-    Cells of a CSV file are strings, and those of a JSON file keep their types.
+    `columns` maps each known column to the headings that mean it, best first. The column's own name is tried first,
+    unless it is in that list. `required` names the columns that every row must fill. Where it gives a tuple of columns,
+    any one of them is enough.
     """
     table = _Table(str(path), columns, [(need,) if isinstance(need, str) else need for need in required])
     try:
@@ -53,7 +52,7 @@ def read_table(
 
 @lru_cache(maxsize=1024)
 def _plain(heading: str) -> str:
-    """`Task ID`, `task-id` and `taskId` alike. A remark in brackets is dropped."""
+    """Normalise a heading so that `Task ID`, `task-id` and `taskId` are equal. A remark in brackets is dropped."""
     return re.sub(r"\([^()%]*\)|[^\w%]|_", "", heading.casefold())
 
 
@@ -93,7 +92,7 @@ class _Table:
     def csv_rows(self, lines: Iterator[str]) -> Iterator[Row | Rejected]:
         offset, delimiter, headings = self._header(lines)
         names = self._names(headings)
-        # The limit is the process's, and its default of 128 KB would refuse a long prompt.
+        # The csv module has one limit for the whole process, and its default of 128 KB would refuse a long prompt.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
         taken: list[str] = []
 
@@ -126,7 +125,7 @@ class _Table:
             raise Unreadable(f"Line {offset + 1}: {TOO_LARGE}") from None
 
     def _header(self, lines: Iterator[str]) -> tuple[int, str, list[str]]:
-        """The first line that names the required columns, which also settles the delimiter."""
+        """Find the first line that names the required columns. Return its number, its delimiter and its headings."""
         seen = ""
         for number, line in enumerate(islice(lines, HEADER_LINES), 1):
             line = line.strip("\n\ufeff")[:100_000]
@@ -159,7 +158,7 @@ class _Table:
         for name, aliases in self.headings.items():
             place = next((places.pop(_plain(alias)) for alias in aliases if _plain(alias) in places), None)
             if place is not None:
-                # A column that lost to a better heading must not overwrite it.
+                # If another column has this exact name but is the worse match, rename it so that the two do not clash.
                 names = [f"{other}_" if other == name else other for other in names]
                 names[place] = name
         return names

@@ -1,4 +1,4 @@
-"""The structured trace: what happened in one episode, and what did not."""
+"""The trace format. It records what happened in one episode, and also which skills were passed over and why."""
 
 import json
 from collections.abc import Iterator
@@ -49,19 +49,19 @@ class Goal(Frozen):
     status: GoalStatus = "pending"
     evidence: str = ""
     phase: str = optional("")
-    """As `runbook/phase`, while it is in one."""
+    """The runbook phase that the goal is in, written as `runbook/phase`. It is empty outside a runbook."""
 
     def __str__(self) -> str:
         return f"{self.id} [{self.status}] {self.text}" + (f" (in {self.phase})" if self.phase else "")
 
 
 class State(Frozen):
-    """Working memory, as far as the checkers have verified it."""
+    """The agent's working memory at one moment. It holds only what the checkers have verified."""
 
     goals: tuple[Goal, ...] = ()
     fields: dict[str, Any] = Field(default_factory=dict)
     phase: str = optional("")
-    """The task's own, as `runbook/phase`."""
+    """The runbook phase that the task as a whole is in, written as `runbook/phase`."""
 
     @property
     def open(self) -> tuple[Goal, ...]:
@@ -70,7 +70,7 @@ class State(Frozen):
 
 
 class Ruling(Frozen):
-    """What one checker said of a drafted call, or of a proposed change to a goal."""
+    """One checker's decision on a tool call that the agent drafted, or on a proposed change to a goal."""
 
     check: str
     passed: bool
@@ -83,7 +83,7 @@ class Observation(Frozen):
     content: str
     ok: bool = True
     goal: int | None = None
-    """The goal that the call was bound to."""
+    """The id of the goal that the call was working on."""
     proposed: GoalStatus | None = None
     """The status that working memory proposed for that goal."""
     rulings: tuple[Ruling, ...] = ()
@@ -97,7 +97,7 @@ class Delivery(Frozen):
 
 
 class Bank(Frozen):
-    """A side model's notes on one episode. The agent never sees them."""
+    """Notes on one episode, kept by the side model that writes reminders. The agent never sees them."""
 
     status: str = ""
     facts: tuple[str, ...] = ()
@@ -108,9 +108,9 @@ class Bank(Frozen):
 class Reminder(Frozen):
     occasion: Occasion
     text: str = ""
-    """Empty if it stayed silent."""
+    """The text is empty when a reminder was due but there was nothing to say."""
     bank: Bank | None = None
-    """Only where a side model was asked."""
+    """The side model's notes. They are None unless a side model was asked."""
 
 
 class Usage(Frozen):
@@ -137,7 +137,7 @@ NO_USAGE = Usage()
 
 
 class Step(Frozen):
-    """One reply of the model, and what came of it. Imported traces have no memory fields."""
+    """One reply of the model and its results. In an imported trace, the fields that describe memory are empty."""
 
     user: tuple[str, ...] = ()
     """What the user said since the previous step."""
@@ -147,13 +147,13 @@ class Step(Frozen):
     delivered: tuple[Delivery, ...] = ()
     passed_over: tuple[Delivery, ...] = ()
     reminders: tuple[Reminder, ...] = optional(())
-    """One for this request, and one for the write that was drafted in reply, where they were due."""
+    """The reminders that were due: at most one for the request, and one for a write that the reply drafted."""
     text: str = ""
     calls: tuple[Call, ...] = ()
     """The drafted calls. Those that ran and were answered also have an observation."""
     action: Action = "called"
     rulings: tuple[Ruling, ...] = ()
-    """Pre-write checks, the stop check, and limits that ran out."""
+    """The decisions of the pre-write checks and the stop check, and any limits that were reached."""
     observations: tuple[Observation, ...] = ()
     after: State | None = None
     usage: Usage = Field(default_factory=Usage)
@@ -175,7 +175,7 @@ class Trace(Frozen):
     conversation: bool = False
     instructions: str = ""
     preface: str = ""
-    """What a baseline arm added to the instructions of every request."""
+    """The text that an evaluation's baseline added to the instructions of every request."""
     tools: tuple[Tool, ...] = ()
     steps: tuple[Step, ...] = ()
     score: float | None = Field(default=None, ge=0, le=1)
@@ -188,7 +188,7 @@ class Trace(Frozen):
 
     @property
     def missing(self) -> bool:
-        """Whether something other than the agent ended the episode. Such a one is never a failure."""
+        """True when something other than the agent ended the episode. Such an episode never counts as a failure."""
         return self.ending in ("environment_error", "infrastructure_error", "out_of_budget")
 
     @property
@@ -216,7 +216,7 @@ class Trace(Frozen):
 
 
 class LateScore(Frozen):
-    """A score that arrives apart from its episode, which it names by id, or by task and trial."""
+    """A score that arrives separately from its episode. It names the episode by id, or by task and trial."""
 
     episode: str | None = None
     task: str | None = None
@@ -226,7 +226,7 @@ class LateScore(Frozen):
 
 
 def parse_trace(record: str | dict[str, Any]) -> Trace:
-    """A trace of any released format. Upgrades from older ones go here, before validation."""
+    """Parse a trace of any released format. Code that upgrades an older format belongs here, before validation."""
     body = json.loads(record) if isinstance(record, str) else record
     found = body.get("format") if isinstance(body, dict) else None
     if isinstance(found, int) and found > TRACE_FORMAT:
@@ -237,6 +237,6 @@ def parse_trace(record: str | dict[str, Any]) -> Trace:
 def serialised(record: Frozen) -> str:
     try:
         return record.model_dump_json()
-    except ValueError:  # A lone surrogate in a model's or a tool's text.
+    except ValueError:  # The text of a model or a tool holds a lone surrogate, which pydantic cannot encode.
         text = json.dumps(record.model_dump(), ensure_ascii=False, default=str)
         return text.encode(errors="replace").decode()

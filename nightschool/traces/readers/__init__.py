@@ -1,4 +1,4 @@
-"""Traces from other programs' logs. Each format becomes chat messages, and `transcript` makes the steps."""
+"""Reads other programs' logs. Each reader produces chat messages, and `transcript` turns those into a trace."""
 
 from nightschool.traces.readers.reading import read
 from nightschool.traces.records import Rejected

@@ -1,4 +1,4 @@
-"""The Agent Trajectory Interchange Format, with the files that Harbor writes around a trajectory."""
+"""Reads the Agent Trajectory Interchange Format (ATIF), and the files that Harbor writes beside a trajectory."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def matches(record: dict[str, Any]) -> bool:
 
 
 def first_part(path: Path) -> Path:
-    """The file where the episode begins, if this one continues or summarises it."""
+    """Return the file where the episode begins. That is `path` itself, unless it continues or summarises another."""
     if _PART.search(path.name) and (head := path.with_name(_PART.sub("", path.name))).is_file():
         return head
     return path
@@ -64,7 +64,7 @@ def _parts(record: dict[str, Any], path: Path) -> Iterator[dict[str, Any]]:
     yield record
     seen = {path.name}
     while reference := record.get("continued_trajectory_ref"):
-        # Only the name counts, so that a trace cannot make us read files elsewhere.
+        # Only the file name is used, so that a trace cannot make us read files in other folders.
         name = re.split(r"[/\\]", str(reference))[-1]
         found = [file for file in (path.parent / name, path.parent / f"{name}.gz") if file.is_file()]
         if not found:

@@ -1,4 +1,4 @@
-"""OpenAI chat and Anthropic messages: a request with its whole history, and perhaps its response."""
+"""Reads OpenAI and Anthropic chat logs. A record is a request with its whole history, and perhaps its response."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ def matches(record: dict[str, Any]) -> bool:
 
 
 def is_message(record: Any) -> bool:
-    """A message with no record around it."""
+    """Say whether this is a bare chat message, and not a record that holds messages."""
     if not isinstance(record, dict) or "messages" in record:
         return False
     return "role" in record or record.get("type") in ("function_call", "function_call_output", "reasoning")

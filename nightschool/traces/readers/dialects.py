@@ -1,6 +1,6 @@
-"""Chat messages from the dialects that logs hold: OpenAI's two, Anthropic's, OpenTelemetry's, LangChain's.
+"""Converts the message dialects of OpenAI (Chat and Responses), Anthropic, OpenTelemetry and LangChain to one form.
 
-Any container can carry any of them, so they are told apart message by message.
+Any log format can carry any of these dialects, so the dialect is recognised for each message.
 """
 
 from typing import Any
@@ -44,7 +44,7 @@ def to_chat(items: Any) -> list[Message]:
 
 
 def replies(response: Any) -> list[Message]:
-    """The reply in a provider's response, or in whatever a tracer kept of it."""
+    """Extract the reply from a provider's response, or from the part of it that a tracer kept."""
     response = embedded(response)
     if isinstance(response, list):
         return to_chat(response)

@@ -1,4 +1,4 @@
-"""Small values that every format spells in its own way."""
+"""Reads small values, such as times and token counts, that every log format writes in its own way."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -8,7 +8,7 @@ from nightschool.traces.trace import Usage
 
 
 def first(mapping: dict[str, Any], *keys: str) -> Any:
-    """The first of these keys that has a value."""
+    """Return the value of the first of these keys that is neither missing nor empty."""
     for key in keys:
         value = mapping.get(key)
         if value is not None and value != "":
@@ -17,12 +17,12 @@ def first(mapping: dict[str, Any], *keys: str) -> Any:
 
 
 def named(mapping: dict[str, Any], name: str) -> Any:
-    """The value under a name that the user typed, in that letter case or else in any."""
+    """Look up a name that the user typed. An exact match is preferred, and otherwise letter case is ignored."""
     return first(mapping, name, *(key for key in mapping if key.casefold() == name.casefold()))
 
 
 def mapping(value: Any) -> dict[str, Any]:
-    """An object, also one that was written as a JSON string. Anything else is empty."""
+    """Return the value as a dict, parsing it if it is a JSON string. Anything else gives an empty dict."""
     value = embedded(value)
     return value if isinstance(value, dict) else {}
 
@@ -41,7 +41,7 @@ def number(value: Any) -> float | None:
 
 
 def moment(value: Any) -> datetime | None:
-    """A time from ISO 8601 (UTC unless it says), or from a Unix time in any unit down to nanoseconds."""
+    """Parse ISO 8601, taken as UTC if it has no zone, or a Unix time in any unit from seconds to nanoseconds."""
     if (seconds := number(value)) is not None:
         while seconds > 1e11:
             seconds /= 1000

@@ -1,4 +1,4 @@
-"""OpenTelemetry's GenAI conventions, in their three generations: attributes, events and flattened keys."""
+"""Reads OpenTelemetry GenAI spans. By version, they keep messages in attributes, in events or in flattened keys."""
 
 from dataclasses import replace
 from typing import Any

@@ -1,4 +1,4 @@
-"""Langfuse's traces with their observations, and observations exported one by one."""
+"""Reads Langfuse exports: whole traces with their observations, or observations that were exported one by one."""
 
 from dataclasses import replace
 from typing import Any
@@ -25,7 +25,7 @@ def read(record: dict[str, Any], score_name: str | None) -> Transcript:
     spans = [observation(item) for item in sequence(record["observations"]) if isinstance(item, dict)]
     if not is_agent_work(spans):
         raise BadRecord("The trace has no generation. Export it with its observations, not only their ids.")
-    # The name is the user's to give, since a higher score is not always the better one.
+    # We only use a score that the user has named, because for some Langfuse scores higher is not better.
     scores = sorted(map(mapping, sequence(trace.get("scores"))), key=lambda score: str(score.get("timestamp")))
     newest = {str(score.get("name")): score for score in scores}
     score = mapping(named(newest, score_name) if score_name else None)

@@ -1,4 +1,4 @@
-"""Nightschool's own trace format."""
+"""Reads traces that are already in Nightschool's own format."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""OpenInference's span attributes."""
+"""Reads model calls and tool calls from the attributes of OpenInference spans."""
 
 from dataclasses import replace
 from typing import Any

@@ -1,4 +1,4 @@
-"""OpenTelemetry's containers: OTLP and Tempo resources, and spans exported one by one."""
+"""Finds the spans in OpenTelemetry exports: OTLP and Tempo resources, and spans that were exported one by one."""
 
 import base64
 import re
@@ -25,7 +25,7 @@ def spans_in(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def outline(raw: dict[str, Any], values: dict[str, Any]) -> Span:
-    """What any span says, whichever conventions its attributes follow."""
+    """Read the fields that every span has, whether its attributes follow GenAI or OpenInference."""
     raw = mapping(raw.get("context")) | raw
     status = mapping(raw.get("status"))
     code = str(first(status, "code", "status_code") or raw.get("status_code")).upper()
@@ -47,7 +47,7 @@ def outline(raw: dict[str, Any], values: dict[str, Any]) -> Span:
 
 
 def attributes(raw: Any) -> dict[str, Any]:
-    """A plain mapping, from OTLP's list of typed values or from a mapping."""
+    """Return attributes as a plain dict. OTLP writes them as a list of typed values."""
     if isinstance(raw, list):
         return {str(pair.get("key")): _value(pair.get("value")) for pair in map(mapping, raw)}
     return mapping(raw)
@@ -58,7 +58,7 @@ def under(values: dict[str, Any], prefix: str) -> dict[str, Any]:
 
 
 def listed(values: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
-    """A list of objects that was flattened to `prefix.N.key`."""
+    """Rebuild a list of objects that was flattened into keys of the form `prefix.N.key`."""
     items: dict[int, dict[str, Any]] = {}
     for key, value in under(values, f"{prefix}.").items():
         index, _, rest = key.partition(".")
@@ -79,6 +79,6 @@ def _value(typed: Any) -> Any:
 
 
 def _id(value: Any) -> str:
-    """In hexadecimal, as a tracing UI shows it. Tempo and protobuf's JSON write base64."""
+    """Return an id in hexadecimal, as a tracing UI shows it. Tempo and protobuf's JSON write ids in base64."""
     text = parse_name(value).removeprefix("0x")
     return base64.b64decode(text).hex() if re.fullmatch(r"[A-Za-z0-9+/]{11}(=|[A-Za-z0-9+/]{11}==)", text) else text

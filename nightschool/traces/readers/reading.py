@@ -1,4 +1,4 @@
-"""Finds the files, tells each record's format, and sets aside what cannot be used."""
+"""Finds the trace files, recognises the format of each record, and reports the records that cannot be used."""
 
 import os
 import re
@@ -30,7 +30,7 @@ from nightschool.traces.records import MAX_RECORD, TOO_LARGE, BadRecord, Record,
 from nightschool.traces.trace import Trace
 
 MAX_REJECTIONS = 10_000
-"""So many bad records in a row mean that the rest is not a trace file."""
+"""After this many bad records in a row, we assume that the rest of the file is not traces and stop reading."""
 
 _ROTATED = r"([._-]\d[\dTZ._:-]*)?(\.gz)?$"
 _TRACE_FILE = re.compile(rf"(?i)\.(json|jsonl|ndjson){_ROTATED}")
@@ -66,7 +66,7 @@ def _read(paths: Sequence[Path], conventions: Conventions, score_name: str | Non
 
 
 def _entrance(path: Path) -> Path:
-    """Where to start, for the formats that spread their episodes over several files."""
+    """Return the file or folder to start from. Some formats spread their episodes over several files."""
     return (tau2.simulations_folder(path) or atif.first_part(path)) if path.is_file() else path
 
 
@@ -99,7 +99,7 @@ def _judge(items: Iterator[Trace | Rejected], file: str, in_folder: bool) -> Ite
         yield from rejected
         return
     problem = next((item for item in rejected if item.reason != _UNKNOWN), None)
-    # Folders hold settings and results beside their traces. Sound JSON of another kind is no fault.
+    # A folder often holds settings and results beside its traces, so valid JSON of another kind is skipped silently.
     if problem is None and in_folder:
         return
     problem = problem or next(iter(rejected), Rejected(file=file, line=None, reason=_EMPTY))
@@ -110,14 +110,14 @@ def _judge(items: Iterator[Trace | Rejected], file: str, in_folder: bool) -> Ite
 def _is_envelope(key: str, before: dict[str, Any]) -> bool:
     if key in ("simulations", "resourceSpans", "resource_spans", "batches"):
         return True
-    # These words may also name a field of an episode, which has an id or a list of its own.
+    # These keys may also be fields of a single episode. We recognise that by an id or another list before them.
     return key in ("data", "traces", "episodes", "spans") and not (
         "id" in before or any(isinstance(value, list) for value in before.values())
     )
 
 
 def _list_of_messages(item: Record | Rejected) -> int | None:
-    """Names the list that a bare message is in. A file of bare messages is one list."""
+    """Return a key that groups the bare messages of one list into an episode. A file of bare messages is one list."""
     if isinstance(item, Record) and chat_log.is_message(item.value):
         return id(item.header)
     return None
@@ -166,7 +166,7 @@ class _File:
                 yield trace
 
     def _record(self, record: Record) -> Trace | None:
-        """The record's trace, or None if it held spans, which wait for the end of the file."""
+        """Convert a record to a trace. Return None for spans, which are pooled until the end of the file."""
         value = record.value
         if isinstance(value, list) and value and chat_log.is_message(value[0]):
             value = {"messages": value}
@@ -208,7 +208,7 @@ def _spans_in(record: dict[str, Any]) -> Iterator[Span]:
                     openinference.read(span, values) if openinference.matches(values) else genai.read(span, values, raw)
                 )
             except BadRecord as error:
-                # One resource holds many traces, and only this span's is lost.
+                # One record holds the spans of many traces, so only the trace of this span is rejected.
                 yield replace(span, kind="model", fault=f"Span {span.id[:40]}: {error}")
     elif langfuse.is_observation(record):
         yield langfuse.observation(record)

@@ -1,4 +1,4 @@
-"""One episode from the spans of a tracer, which arrive in any order and repeat one another."""
+"""Rebuilds an episode from a tracer's spans, which arrive in any order and repeat each other's messages."""
 
 import pickle
 import sqlite3
@@ -16,7 +16,7 @@ from nightschool.traces.records import MAX_RECORD, BadRecord, embedded
 from nightschool.traces.trace import Usage
 
 MAX_EPISODE = 4 * MAX_RECORD
-"""More than a record may have, since every span repeats the history."""
+"""An episode's spans may be larger than one record, because every span repeats the history."""
 
 Kind = Literal["model", "tool", "other"]
 
@@ -49,7 +49,7 @@ class Span:
 
 
 class SpanPool:
-    """Gathers spans into episodes. SQLite's private database moves to disk once it outgrows its cache."""
+    """Groups spans into episodes. It uses a temporary SQLite database, which moves to disk when it grows large."""
 
     def __init__(self) -> None:
         self._database: sqlite3.Connection | None = None
@@ -62,7 +62,7 @@ class SpanPool:
         self._database.execute("INSERT INTO spans VALUES (?, ?, ?, ?)", row)
 
     def episodes(self) -> Iterator[tuple[int, Iterator[Span]]]:
-        """Each episode's first line and spans. The traces of one conversation are one episode."""
+        """Yield each episode's first line number and its spans. The traces of one conversation form one episode."""
         if (database := self._database) is None:
             return
         rows = database.execute("""
@@ -130,7 +130,7 @@ def merge(spans: list[Span]) -> Transcript:
 
 
 def _ancestors(span: Span, by_id: dict[str, Span], until: Kind | None = None) -> Iterator[Span]:
-    # The bound also ends a cycle of parents.
+    # The limit also ends the walk if the parents form a cycle.
     for _ in range(100):
         if span.parent not in by_id or (span := by_id[span.parent]).kind == until:
             return
@@ -138,7 +138,7 @@ def _ancestors(span: Span, by_id: dict[str, Span], until: Kind | None = None) ->
 
 
 class _History:
-    """The episode so far. A request's message is new when it occurs there more often than here."""
+    """Collects an episode's messages. A message is new if a request holds more copies of it than we have so far."""
 
     def __init__(self) -> None:
         self.messages: list[Message] = []
@@ -155,7 +155,7 @@ class _History:
             return counts[key] > self._counts[key]
 
         for message in span.inputs:
-            # What prompts a sub-agent is its caller's tool call, not the user.
+            # A sub-agent's prompt comes from its caller's tool call, so it must not count as the user's words.
             if delegated and message["role"] in ("system", "user"):
                 continue
             calls = [draft for draft in message.get("tool_calls") or () if is_new(_call_key(draft))]
@@ -171,7 +171,7 @@ class _History:
             self._add(message if place else message | {"usage": span.usage, "seconds": seconds})
 
     def ran(self, span: Span) -> None:
-        """A span of no declared kind is a tool's only if a call of its name is waiting."""
+        """Record a tool's result. A span of unknown kind counts as a tool only if an unanswered call has its name."""
         is_repeat = self._ran.get(span.parent) == span.name
         if span.kind == "tool":
             self._ran[span.id] = span.name
@@ -183,7 +183,7 @@ class _History:
         else:
             arguments = embedded(span.arguments)
             matches = [draft for draft in named if embedded(draft["function"]["arguments"]) == arguments]
-            # Between parallel calls of one tool, a guess could swap their results.
+            # Match by name only if there is one such call. A guess between parallel calls could swap their results.
             matches = matches or (named if len(named) == 1 and not is_repeat else [])
             is_repeat = is_repeat or bool(named)
         if not matches and span.kind == "tool" and not is_repeat:

@@ -1,4 +1,4 @@
-"""τ²-bench's simulations. `tasks` and the checks in `reward_info` hold gold answers and are not read."""
+"""Reads τ²-bench simulations. `tasks` and the checks in `reward_info` hold the gold answers, so they are not read."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -30,7 +30,7 @@ def matches(record: dict[str, Any]) -> bool:
 
 
 def simulations_folder(path: Path) -> Path | None:
-    """Where the episodes are, if this file is only their index."""
+    """Return the folder that holds the episodes if this file is only their index, and otherwise None."""
     folder = path.with_name("simulations")
     return folder if path.name == "results.json" and folder.is_dir() else None
 
@@ -49,7 +49,7 @@ def read(record: dict[str, Any], header: dict[str, Any] | None, path: Path) -> T
     # The user has tools too. The agent sees neither those calls nor their results.
     messages = to_chat([item for item in items if mapping(item).get("requestor") != "user"])
     if messages and messages[0]["role"] == "assistant" and not messages[0]["tool_calls"]:
-        # The runner's own greeting, which no model wrote.
+        # Drop the fixed greeting that τ²-bench opens with, because no model wrote it.
         messages = messages[1:] if len(messages) > 1 and messages[1]["role"] == "user" else messages
     ending = _ENDINGS.get(str(record["termination_reason"]).lower(), "unknown")
     reward = mapping(record["reward_info"]).get("reward")

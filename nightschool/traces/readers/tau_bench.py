@@ -1,4 +1,4 @@
-"""τ-bench's results. `info` holds the gold answers, so nothing is copied from it but a crash's message."""
+"""Reads τ-bench results. `info` holds the gold answers, so we copy nothing from it except a crash's message."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def read(record: dict[str, Any]) -> Transcript:
     if info.get("error"):
         ending = "infrastructure_error"
     elif "reward_info" in info and info["reward_info"] is None:
-        # The runner grades only an episode that ended by itself.
+        # τ-bench grades only episodes that ended by themselves, so this one ran out of steps.
         ending = "step_limit"
     unscored = ending == "infrastructure_error" or record.get("reward") is None
     return Transcript(

@@ -1,4 +1,4 @@
-"""What every format is turned into, and the one function that turns it into a trace."""
+"""Every reader produces a `Transcript`, and `to_trace` turns that into a trace."""
 
 import hashlib
 import json
@@ -36,7 +36,7 @@ class Transcript:
     score: float | None = None
     feedback: str = ""
     ending: Ending | None = None
-    """None when the source does not say. So too for `conversation`."""
+    """This field and `conversation` are None when the log does not say."""
     conversation: bool | None = None
     error: str = ""
     started: datetime | None = None
@@ -81,7 +81,7 @@ def to_trace(transcript: Transcript, conventions: Conventions) -> Trace:
 
 
 def _turns(messages: list[Message], conventions: Conventions) -> tuple[str, list[_Turn], list[str]]:
-    """The instructions, each reply with what led to it and came of it, and what the user said last."""
+    """Split messages into the instructions, one turn for each reply, and any user messages after the last reply."""
     instructions: list[str] = []
     turns: list[_Turn] = []
     user: list[str] = []
@@ -128,7 +128,7 @@ def _call(draft: dict[str, Any], conventions: Conventions) -> Call:
     if not isinstance(arguments, dict):
         arguments = body.get("arguments")
     call = parse_call(draft.get("id"), body.get("name"), arguments)
-    # A model can leave out the name, but a call with nothing in it is a shape we failed to read.
+    # A model can omit the name. But a call with no name and no arguments means that we misread the format.
     if not call.name and arguments is None:
         raise BadRecord("A tool call has no name. Give it `function.name`.")
     return call.but(writes=True) if conventions.is_write(call.name) else call
@@ -154,7 +154,7 @@ def _step(turn: _Turn, stopped: bool, conventions: Conventions) -> Step:
 
 
 def _result_text(content: Any) -> str:
-    """A list is either content parts or the tool's own data."""
+    """Return a tool result as text. A list may be content parts, or it may be the tool's own data."""
     if isinstance(content, list):
         kinds = {str(part.get("type")) if isinstance(part, dict) else "" for part in content}
         if not kinds or not kinds <= {"text", "input_text", "output_text", "image", "image_url", "document"}:
@@ -168,12 +168,12 @@ def _ending(last: _Turn, conventions: Conventions) -> Ending:
 
 
 def _identify(transcript: Transcript, instructions: str, steps: tuple[Step, ...]) -> str:
-    """The source's id if no other episode can have it. Else a digest, after that id and a `~`."""
+    """Use the log's own id if it looks globally unique. Otherwise use `id~hash`, with a hash of the content."""
     name = transcript.name if _SAFE.fullmatch(transcript.name) else ""
     names_task = transcript.trial is not None and name == transcript.task
     if _UNIQUE.search(name) and not names_task:
         return name
-    # Neither the score nor the conventions count: changing them must not make a second episode.
+    # The hash leaves out the score and the conventions, so that changing them does not create a second episode.
     parts = [transcript.name, transcript.task, str(transcript.trial), transcript.model]
     parts += [str(transcript.started), instructions]
     for step in steps:
