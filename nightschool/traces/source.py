@@ -1,8 +1,9 @@
-"""A data file as a stream of text, however it was compressed, encoded or saved."""
+"""Reads a data file as a stream of text. It may be gzipped, and in UTF-8, UTF-16, UTF-32 or Windows-1252."""
 
 import codecs
 import gzip
 import io
+import json
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import IO, cast
 
 CHUNK = 1 << 18
 MAX_EXPANSION = 300
-"""Real logs compress 5 to 50 times. Deflate can reach 1,000 only on filler."""
+"""Real logs compress 5 to 50 times. A file that expands far more is filler, which could exhaust memory or time."""
 _FREE_EXPANSION = 16_000_000
 
 _FOREIGN = {
@@ -36,7 +37,7 @@ codecs.register_error("nightschool.cp1252", _as_windows_text)
 
 
 def chunks(path: Path) -> Iterator[str]:
-    """The file's text in pieces, with every line end as a line feed."""
+    """Yield the file's text in pieces, with every line end turned into a line feed."""
     try:
         with path.open("rb") as raw:
             packed = raw.peek(2).startswith(b"\x1f\x8b")
@@ -46,7 +47,7 @@ def chunks(path: Path) -> Iterator[str]:
             data, size = head, 0
             while data:
                 yield decoder.decode(data)
-                # Unlike `read`, this hands over what precedes the damage in a cut-off gzip file.
+                # Unlike `read`, `read1` returns the data that comes before the damage in a truncated gzip file.
                 data = cast(io.BufferedIOBase, file).read1(CHUNK)
                 size += len(data)
                 if packed and raw.seekable() and size > _FREE_EXPANSION + MAX_EXPANSION * raw.tell():
@@ -64,12 +65,5 @@ def _decoder(head: bytes) -> codecs.IncrementalDecoder:
             raise Unreadable(f"It is {what}.")
     if head[257:263] in (b"ustar\0", b"ustar "):
         raise Unreadable("It is a tar archive. Unpack it first.")
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif head[:4].count(0) == 2:
-        encoding = "utf-16-le" if head[0] else "utf-16-be"
-    else:
-        return codecs.getincrementaldecoder("utf-8-sig")("nightschool.cp1252")
-    return codecs.getincrementaldecoder(encoding)("replace")
+    encoding = json.detect_encoding(head if any(head[:4]) else b"")  # A log truncated in place opens with NULs.
+    return codecs.getincrementaldecoder(encoding)("nightschool.cp1252" if "utf-8" in encoding else "replace")
