@@ -112,6 +112,7 @@ def _serve_bundled(weights: str, port: int, threads: int) -> None:
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     _server = xllamacpp.Server(params)  # It serves for as long as it is referred to.
     sys.stdin.read()
+    os._exit(0)  # Returning would run the server's destructor, which waits for the request in hand.
 
 
 if __name__ == "__main__":
