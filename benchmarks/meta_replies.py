@@ -17,10 +17,8 @@ from nightschool.components.memory import read_memory
 from nightschool.components.patches import PATCH_TYPES
 from nightschool.components.versions import Version
 from nightschool.envs.loading import BUNDLED
-from nightschool.flows.candidates import proposal_for
-from nightschool.flows.gating import gate
-from nightschool.flows.history import active_version
-from nightschool.flows.session import open_session
+from nightschool.flows.candidates import Candidates
+from nightschool.flows.gating import Gate
 from nightschool.harness.replay import Replayer
 from nightschool.meta.agent import Draft, MetaAgent
 from nightschool.meta.clusters import Cluster, find_clusters
@@ -28,6 +26,8 @@ from nightschool.meta.evidence import Evidence
 from nightschool.meta.screen import Screen
 from nightschool.records.diagnosis import Diagnosis
 from nightschool.report.review import points
+from nightschool.runs.lifecycle import open_run
+from nightschool.store.active import active_version
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.readers import read
 from nightschool.traces.trace import Trace
@@ -82,9 +82,12 @@ async def gated(case: Case, model: str, terminal: Terminal) -> list[tuple[str, .
     with tempfile.TemporaryDirectory() as folder:
         workspace = bundled_workspace(Path(folder), environment, model, seed=TASK_SEED, heldout=HELDOUT)
         active_version(workspace, Version.of(case.screen.evidence.memory))
-        async with open_session(workspace, "propose", terminal) as session:
+        async with open_run(workspace, "propose", terminal) as run:
+            plan, versions = workspace.config.gate.plan, workspace.versions
+            candidates = Candidates(run.parent, run.tasks, run.journal, run.replayer, versions, pinned=())
+            gate = Gate(plan, run.tasks.split("heldout"), versions, run.rollouts, run.replayer, run.journal)
             for draft in drafts:
-                verdict = (await gate(session, proposal_for(draft, session))).verdict
+                verdict = (await gate.test(candidates.proposal_for(draft))).verdict
                 assert verdict
                 figures = (
                     f"{verdict.incumbent:.0%}",

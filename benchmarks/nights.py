@@ -8,16 +8,16 @@ from pathlib import Path
 from nightschool.cli.terminal import Terminal, table
 from nightschool.cli.views import arms_lines
 from nightschool.envs.loading import BUNDLED
-from nightschool.flows.diagnosing import diagnose
-from nightschool.flows.evaluation import evaluate
+from nightschool.evaluation.sealed_test import evaluate
 from nightschool.flows.night import run_night
 from nightschool.report.review import points
-from nightschool.workspace import Workspace
+from nightschool.review.diagnose import diagnose
+from nightschool.workspace import WorkspaceFolder
 from tests.support.workspaces import make_workspace
 
 
-def bundled_workspace(folder: Path, environment: str, model: str, **options: int) -> Workspace:
-    workspace: Workspace = make_workspace(
+def bundled_workspace(folder: Path, environment: str, model: str, **options: int) -> WorkspaceFolder:
+    workspace: WorkspaceFolder = make_workspace(
         folder,
         None,
         environment,
@@ -29,7 +29,7 @@ def bundled_workspace(folder: Path, environment: str, model: str, **options: int
     return workspace
 
 
-async def run(workspace: Workspace, nights: int) -> None:
+async def run(workspace: WorkspaceFolder, nights: int) -> None:
     terminal, rows = Terminal(as_json=False), []
     for _ in range(nights):
         night = await run_night(workspace, terminal)

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nightschool.flows.standing import standing
+from nightschool.review.status import read_state
 from nightschool.store.intake import drain
 from tests.support.quiz import make_quiz, propose, pupil
 from tests.support.server import ScriptedServer
@@ -25,16 +25,16 @@ MODEL_SECONDS = 0.2
 TRIALS, TEMPLATES = 4, 500
 NIGHT = """
 import sys
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 from tests.support.workspaces import night
 while True:
-    night(Workspace.open(sys.argv[1]))
+    night(WorkspaceFolder.open(sys.argv[1]))
 """
 SPOOLER = """
 import sys, time
 from nightschool.traces.trace import Step, Trace
-from nightschool.workspace import Workspace
-spool = Workspace.open(sys.argv[1]).spool
+from nightschool.workspace import WorkspaceFolder
+spool = WorkspaceFolder.open(sys.argv[1]).spool
 for number in range(int(sys.argv[3])):
     spool.put(Trace(id=f"{sys.argv[2]}-{number}", steps=(Step(text="word " * 300),) * 10))
     time.sleep(0.02)
@@ -104,7 +104,7 @@ def during_a_night(root: Path) -> None:
     print(f"During a night, while {SPOOLERS} processes spool {SPOOLERS * SPOOLED_EACH} traces:")
     for name, samples in costs.items():
         show(name, samples)
-    print(f"  {standing(workspace).traces} traces stored")
+    print(f"  {read_state(workspace).traces} traces stored")
 
 
 def template(number: int) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from benchmarks.slow_model import slow_model
 from nightschool.envs.order_desk import Desk
-from nightschool.flows.launch import evolve
-from nightschool.flows.observer import Silent
+from nightschool.flows.prefect.evolve import evolve
 from nightschool.llm.provider import litellm
+from nightschool.runs.observer import Observer
 from nightschool.traces.chat import tool_schema
 from tests.support.workspaces import make_workspace
 
@@ -17,7 +17,7 @@ LATENCY, AT_ONCE, BARE_CALLS = 0.5, 32, 40
 IDEAL = AT_ONCE / LATENCY
 
 
-class Stopwatch(Silent):
+class Stopwatch(Observer):
     """Times each set of episodes from its start to the end of its slowest."""
 
     def __init__(self) -> None:

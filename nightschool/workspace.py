@@ -9,18 +9,18 @@ from pathlib import Path
 
 from nightschool.components.versions import Versions
 from nightschool.config import CONFIG_FILE, Config, load_config
-from nightschool.errors import BadInput
+from nightschool.errors import BadInput, NightschoolError
 from nightschool.traces.redact import Redactor
 from nightschool.traces.spool import Spool
 
 
 @dataclass(frozen=True)
-class Workspace:
+class WorkspaceFolder:
     root: Path
     config: Config
 
     @classmethod
-    def open(cls, folder: str | PathLike[str]) -> "Workspace":
+    def open(cls, folder: str | PathLike[str]) -> "WorkspaceFolder":
         root = Path(folder).absolute()
         if not (root / CONFIG_FILE).is_file():
             raise BadInput(f"{root} has no {CONFIG_FILE}. Run `nightschool init`, or pass --workspace DIR.")
@@ -40,6 +40,10 @@ class Workspace:
         names = [self.config.approval.webhook_env, *(model.api_key_env for model in models if model)]
         secrets = [re.escape(value) for name in names if len(value := os.environ.get(name or "", "")) >= 8]
         return Redactor([*self.config.traces.redact, *secrets])
+
+    def describe(self, error: BaseException) -> str:
+        """The error's message without secrets, so that it can be stored or sent."""
+        return self.redactor.text(str(error) if isinstance(error, NightschoolError) else repr(error))
 
     @cached_property
     def spool(self) -> Spool:

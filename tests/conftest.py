@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from nightschool.cli import main
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 from tests.support.clerk import clerk
 from tests.support.prefect_server import prefect_server
 from tests.support.quiz import make_quiz, propose, pupil
@@ -37,7 +37,7 @@ def _first_night(tmp_path_factory):
 
 
 @pytest.fixture
-def pending(tmp_path, server, _first_night) -> Workspace:
+def pending(tmp_path, server, _first_night) -> WorkspaceFolder:
     """A workspace after one night, in which a goal board awaits approval."""
     shutil.copytree(_first_night, tmp_path / "pending")
     return make_workspace(tmp_path / "pending", server.url)

@@ -2,14 +2,14 @@ import pytest
 
 from nightschool.errors import BadInput
 from nightschool.files import write_atomically
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 AGENT = '[agent]\nmodel = "openai/m"\n'
 
 
 def load(folder, text, encoding="utf-8"):
     (folder / "nightschool.toml").write_bytes(text.encode(encoding))
-    return Workspace.open(folder).config
+    return WorkspaceFolder.open(folder).config
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from nightschool.components.versions import Version
 from nightschool.components.working_memory import WorkingMemory
 from nightschool.envs.command import read_tasks
 from nightschool.traces.trace import parse_trace
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 from tests.support.workspaces import make_workspace
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -26,7 +26,7 @@ def activate_board(workspace):
 
 def plain_agent(tmp_path, server):
     root = copy_of("plain_agent", tmp_path)
-    shipped = Workspace.open(root).config.command
+    shipped = WorkspaceFolder.open(root).config.command
     command = shipped.model_dump() | {"run": [sys.executable, *shipped.run[1:]]}
     return make_workspace(root, server.url, "command", command=command)
 
@@ -50,7 +50,7 @@ def test_the_plain_agent_has_enough_tasks_for_the_gate():
 
 
 def test_a_loop_gains_memory_in_ten_lines_and_imports_nothing_heavy(tmp_path, server):
-    home = Workspace.open(copy_of("own_loop", tmp_path))
+    home = WorkspaceFolder.open(copy_of("own_loop", tmp_path))
     marked = [line for line in (home.root / "agent.py").read_text().splitlines() if line.endswith("# +")]
     assert 0 < len(marked) <= 10
     activate_board(home)

@@ -14,14 +14,14 @@ from benchmarks.faults.bench import HELDOUT, Bench
 from benchmarks.faults.fault import LABELS, Fault
 from benchmarks.recorded import NoReply, Recording
 from nightschool.errors import BadInput, NightschoolError
-from nightschool.flows.diagnosing import diagnose
-from nightschool.flows.evidence import SAMPLE, load_evidence
 from nightschool.flows.night import run_night
-from nightschool.flows.observer import Silent
 from nightschool.meta.clusters import find_clusters
 from nightschool.records.diagnosis import Diagnosis
+from nightschool.review.diagnose import diagnose
+from nightschool.runs.evidence import SAMPLE, load_evidence
+from nightschool.runs.observer import Observer
 from nightschool.store.database import transaction
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 UNDETERMINED = "undetermined"
 MIN_WORKING, MIN_LOSS = 0.5, 0.1
@@ -42,7 +42,7 @@ def answer(clusters: Sequence[Diagnosis]) -> str:
     return clusters[0].component if clusters else UNDETERMINED
 
 
-async def consulted(workspace: Workspace, recording: Recording, name: str) -> list[Diagnosis]:
+async def consulted(workspace: WorkspaceFolder, recording: Recording, name: str) -> list[Diagnosis]:
     """The top cluster as a strong meta model diagnosed it. A reply that is not valid at the first try is a miss."""
     version = workspace.versions.active()
     with transaction(workspace) as store:
@@ -74,12 +74,12 @@ async def localise(
         elif blind:
             row(*cells, "not asked", "")
         else:
-            workspace = Workspace.open(folder / fault.name)
+            workspace = WorkspaceFolder.open(folder / fault.name)
             clusters: Sequence[Diagnosis]
             if recording:
                 clusters = await consulted(workspace, recording, fault.name)
             else:
-                clusters = (await diagnose(workspace, False, Silent())).clusters
+                clusters = (await diagnose(workspace, False, Observer())).clusters
             given = answer(clusters)
             answers[fault.label, given] += 1
             row(*cells, given if given == fault.label else f"{given} (miss)", clusters[0].summary if clusters else "")
@@ -105,7 +105,7 @@ async def repair(faults: list[Fault], bench: Bench, folder: Path) -> None:
     table("Fault", "Broken", "Diagnosed", "Patched", "Verdict", "Held-out before", "After", "p", "Repaired")
     for fault in faults:
         with bench.workspace(fault.broken, folder / fault.name) as workspace:
-            night = await run_night(workspace, Silent())
+            night = await run_night(workspace, Observer())
         cells = (fault.name, fault.label, diagnosed := answer(night.run.diagnoses))
         if not night.proposals or not (verdict := night.proposals[0].verdict):
             row(*cells, "no patch", "", "", "", "", "no")

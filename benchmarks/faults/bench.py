@@ -8,11 +8,11 @@ from statistics import fmean
 
 from benchmarks.faults.fault import Setup
 from nightschool.components.versions import Version
-from nightschool.flows.history import active_version
-from nightschool.flows.observer import Silent
-from nightschool.flows.rollouts import Job
-from nightschool.flows.session import open_session
-from nightschool.workspace import Workspace
+from nightschool.runs.lifecycle import open_run
+from nightschool.runs.observer import Observer
+from nightschool.runs.rollouts import Job
+from nightschool.store.active import active_version
+from nightschool.workspace import WorkspaceFolder
 from tests.support.server import ScriptedServer
 from tests.support.workspaces import make_workspace
 
@@ -26,7 +26,7 @@ class Bench:
     train: int
 
     @contextmanager
-    def workspace(self, setup: Setup, root: Path) -> Iterator[Workspace]:
+    def workspace(self, setup: Setup, root: Path) -> Iterator[WorkspaceFolder]:
         agent = {"max_steps": setup.max_steps, "conversation": setup.conversation}
         options = {"train": self.train, "heldout": HELDOUT, "test": 0}
         with ScriptedServer(setup.script) as server:
@@ -38,7 +38,7 @@ class Bench:
     async def score(self, setup: Setup, root: Path) -> float:
         """The mean over the training tasks, whose traces stay in `root`. Every setup gets the same seeds."""
         with self.workspace(setup, root) as workspace:
-            async with open_session(workspace, "night", Silent()) as session:
-                jobs = [Job(task, session.parent, session.run.id) for task in session.setting.tasks("train")]
-                scores = await session.rollouts.scores(jobs, "Training tasks")
+            async with open_run(workspace, "night", Observer()) as run:
+                jobs = [Job(task, run.parent, run.journal.run.id) for task in run.tasks.split("train")]
+                scores = await run.rollouts.scores(jobs, "Training tasks")
         return fmean(score for score in scores.values() if score is not None)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from nightschool.cli.terminal import Terminal
-    from nightschool.workspace import Workspace
+    from nightschool.workspace import WorkspaceFolder
 
 Handler = Callable[[Namespace, "Terminal"], int | None]
 
@@ -42,7 +42,7 @@ def count(text: str) -> int:
     return int(text)
 
 
-def workspace_of(arguments: Namespace) -> "Workspace":
-    from nightschool.workspace import Workspace
+def workspace_of(arguments: Namespace) -> "WorkspaceFolder":
+    from nightschool.workspace import WorkspaceFolder
 
-    return Workspace.open(arguments.workspace or ".")
+    return WorkspaceFolder.open(arguments.workspace or ".")

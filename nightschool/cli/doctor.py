@@ -10,7 +10,7 @@ from nightschool.cli.command import Commands, workspace_of
 if TYPE_CHECKING:
     from nightschool.cli.terminal import Terminal
     from nightschool.config import BudgetConfig
-    from nightschool.flows.estimate import Estimate
+    from nightschool.doctor.estimate import Estimate
 
 
 def add(commands: Commands) -> None:
@@ -22,7 +22,7 @@ def doctor(arguments: Namespace, terminal: Terminal) -> int:
     import asyncio
 
     from nightschool.cli.terminal import table
-    from nightschool.flows.doctor import doctor as examine
+    from nightschool.doctor.checks import doctor as examine
 
     workspace = workspace_of(arguments)
     found, config = asyncio.run(examine(workspace, terminal)), workspace.config

@@ -26,7 +26,7 @@ def add(commands: Commands) -> None:
 def evolve(arguments: Namespace, terminal: Terminal) -> None:
     """Run one night, or resume an unfinished one."""
     from nightschool.cli.views import night_json, night_lines
-    from nightschool.flows import launch
+    from nightschool.flows.prefect import evolve as launch
 
     workspace = workspace_of(arguments)
     night = launch.evolve(workspace, terminal)
@@ -38,9 +38,9 @@ def propose(arguments: Namespace, terminal: Terminal) -> None:
     import asyncio
 
     from nightschool.cli.views import night_json, night_lines
-    from nightschool.flows.history import current_user
     from nightschool.flows.night import run_proposal
-    from nightschool.flows.webhook import announce_pending
+    from nightschool.records.runs import current_user
+    from nightschool.review.notifications import announce_pending
 
     workspace, who = workspace_of(arguments), arguments.who or current_user()
     night = asyncio.run(run_proposal(workspace, arguments.folder, who, arguments.why, terminal))
@@ -53,7 +53,7 @@ def evaluate(arguments: Namespace, terminal: Terminal) -> None:
     import asyncio
 
     from nightschool.cli.views import arms_json, arms_lines
-    from nightschool.flows import evaluation
+    from nightschool.evaluation import sealed_test as evaluation
 
     workspace, arms = workspace_of(arguments), arguments.arms.replace(",", " ").split()
     agent = evaluation.other_agent(workspace.config.require_agent(), arguments.model, arguments.api_base)

@@ -12,7 +12,7 @@ from nightschool.errors import BadInput
 if TYPE_CHECKING:
     from nightschool.cli.terminal import Terminal
     from nightschool.report.failures import Failures
-    from nightschool.workspace import Workspace
+    from nightschool.workspace import WorkspaceFolder
 
 
 def add(commands: Commands) -> None:
@@ -26,7 +26,7 @@ def report(arguments: Namespace, terminal: Terminal) -> None:
     terminal.result({"report": path}, [f"The report is in {path}"])
 
 
-def write_report(workspace: Workspace, out: Path | None = None) -> Path:
+def write_report(workspace: WorkspaceFolder, out: Path | None = None) -> Path:
     from nightschool.files import write_atomically
     from nightschool.report.contents import gather
     from nightschool.report.page import render
@@ -43,16 +43,16 @@ def write_report(workspace: Workspace, out: Path | None = None) -> Path:
     return path
 
 
-def _stored_failures(workspace: Workspace) -> Failures | None:
+def _stored_failures(workspace: WorkspaceFolder) -> Failures | None:
     """By the detectors alone, because a report must cost nothing."""
     import asyncio
 
-    from nightschool.flows.diagnosing import diagnose
-    from nightschool.flows.observer import Silent
     from nightschool.report.failures import Failures
+    from nightschool.review.diagnose import diagnose
+    from nightschool.runs.observer import Observer
     from nightschool.store.database import transaction
 
-    found = asyncio.run(diagnose(workspace, False, Silent()))
+    found = asyncio.run(diagnose(workspace, False, Observer()))
     if found.unscored == found.episodes:
         return None
     with transaction(workspace) as store:

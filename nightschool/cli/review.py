@@ -24,10 +24,10 @@ def add(commands: Commands) -> None:
 def status(arguments: Namespace, terminal: Terminal) -> None:
     """The active version, the pending patches and the last night."""
     from nightschool.cli.terminal import table
-    from nightschool.flows.standing import watched_standing
     from nightschool.report.review import points
+    from nightschool.review.status import state_and_alerts
 
-    now, alerts = watched_standing(workspace_of(arguments))
+    now, alerts = state_and_alerts(workspace_of(arguments))
     rows = [("Version", now.version), ("Traces", f"{now.traces:,}")]
     if night := now.last_night:
         state = "interrupted, and `nightschool evolve` resumes it" if now.interrupted else night.status
@@ -74,8 +74,8 @@ def show(arguments: Namespace, terminal: Terminal) -> None:
 
 def approve(arguments: Namespace, terminal: Terminal) -> None:
     """Make a pending patch the active memory."""
-    from nightschool.flows import decisions
-    from nightschool.flows.history import current_user
+    from nightschool.records.runs import current_user
+    from nightschool.review import decisions
 
     workspace, who = workspace_of(arguments), arguments.who or current_user()
     patch, changed = decisions.approve(workspace, arguments.id, who, arguments.why)
@@ -87,19 +87,21 @@ def approve(arguments: Namespace, terminal: Terminal) -> None:
 
 def reject(arguments: Namespace, terminal: Terminal) -> None:
     """Turn a patch down, so that no night proposes it again."""
-    from nightschool.flows import history
+    from nightschool.records.runs import current_user
+    from nightschool.review import decisions
 
-    who = arguments.who or history.current_user()
-    patch, changed = history.reject(workspace_of(arguments), arguments.id, who, arguments.why)
+    who = arguments.who or current_user()
+    patch, changed = decisions.reject(workspace_of(arguments), arguments.id, who, arguments.why)
     terminal.result({"id": patch.id, "status": patch.status, "changed": changed}, [f"Patch {patch.id} is rejected."])
 
 
 def rollback(arguments: Namespace, terminal: Terminal) -> None:
     """Return to the previous version, or to any that was once active."""
-    from nightschool.flows import history
+    from nightschool.records.runs import current_user
+    from nightschool.review import decisions
 
-    who = arguments.who or history.current_user()
-    version = history.rollback(workspace_of(arguments), arguments.version, who, arguments.why)
+    who = arguments.who or current_user()
+    version = decisions.rollback(workspace_of(arguments), arguments.version, who, arguments.why)
     terminal.result({"version": version.id}, [f"Version {version.id} is now active."])
 
 

@@ -19,7 +19,7 @@ def add(commands: Commands) -> None:
 
 def serve(arguments: Namespace, terminal: Terminal) -> None:
     """Run the Prefect server, its UI and the nightly schedule, until stopped."""
-    from nightschool.flows import serve as serving
+    from nightschool.flows.prefect import serve as serving
 
     workspace = workspace_of(arguments)
     schedule = workspace.config.schedule

@@ -34,12 +34,12 @@ def init(arguments: Namespace, terminal: Terminal) -> None:
     from nightschool.components.memory import Memory, read_skills
     from nightschool.components.versions import Version
     from nightschool.config import CONFIG_FILE
-    from nightschool.flows.history import active_version
     from nightschool.harness.loop import RESERVED_TOKENS
-    from nightschool.workspace import Workspace
+    from nightschool.store.active import active_version
+    from nightschool.workspace import WorkspaceFolder
 
     root, skills = Path(arguments.folder or arguments.workspace or ".").absolute(), arguments.skills
-    if (root / CONFIG_FILE).exists() and (not skills or Workspace.open(root).versions.active_id()):
+    if (root / CONFIG_FILE).exists() and (not skills or WorkspaceFolder.open(root).versions.active_id()):
         raise BadInput(f"{root} is already a workspace. Name another folder, or change this one with `propose`.")
     notes: list[str] = []
     memory = read_skills(skills, notes.append) if skills and skills.is_dir() else Memory()
@@ -49,7 +49,7 @@ def init(arguments: Namespace, terminal: Terminal) -> None:
     for name in (CONFIG_FILE, "my_env.py"):
         if not (root / name).exists():
             (root / name).write_bytes((_TEMPLATES / name).read_bytes())
-    workspace = Workspace.open(root)
+    workspace = WorkspaceFolder.open(root)
     version, cap = active_version(workspace, Version.of(memory)), workspace.config.memory.max_tokens
     budget = min(memory.retrieval.max_tokens, cap - min(RESERVED_TOKENS, cap // 2))
     notes += [
@@ -72,12 +72,12 @@ def demo(arguments: Namespace, terminal: Terminal) -> None:
 
     from nightschool.cli.report import write_report
     from nightschool.cli.views import arms_lines, night_json, night_lines
-    from nightschool.flows import launch
-    from nightschool.flows.evaluation import evaluate
-    from nightschool.workspace import Workspace
+    from nightschool.evaluation.sealed_test import evaluate
+    from nightschool.flows.prefect import evolve as launch
+    from nightschool.workspace import WorkspaceFolder
 
     _write_demo_config(root, arguments)
-    workspace = Workspace.open(root)
+    workspace = WorkspaceFolder.open(root)
     night = launch.evolve(workspace, terminal)
     terminal.say("\n".join(["", *night_lines(workspace, night.run, night.proposals)]))
     if any(patch.status == "applied" for patch in night.proposals):

@@ -5,20 +5,19 @@ import json
 import os
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 from nightschool.printable import printable
+from nightschool.runs.observer import Observer
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
-T = TypeVar("T")
-
 PLAIN_PROGRESS_SECONDS = 10
 
 
-class Terminal:
+class Terminal(Observer):
     def __init__(self, as_json: bool) -> None:
         self.as_json, self._out = as_json, sys.stdout
         self._interactive, self._answered = sys.stderr.isatty(), False
@@ -50,9 +49,6 @@ class Terminal:
         if self.as_json and not self._answered:
             self.result({"error": message}, ())
         return code
-
-    async def stage(self, name: str, work: Callable[[], Awaitable[T]]) -> T:
-        return await work()
 
     def say(self, text: str) -> None:
         self._stop_bars()

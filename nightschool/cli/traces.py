@@ -32,7 +32,7 @@ def ingest(arguments: Namespace, terminal: Terminal) -> None:
     """Import traces, scores, or both. The format is detected."""
     from dataclasses import replace
 
-    from nightschool.flows.importing import import_traces
+    from nightschool.ingest.importing import import_traces
 
     if not (arguments.paths or arguments.scores or arguments.scorer):
         raise BadInput("Name the traces to import, or a score file with --scores.")
@@ -61,7 +61,7 @@ def diagnose(arguments: Namespace, terminal: Terminal) -> None:
     import asyncio
 
     from nightschool.cli.terminal import table
-    from nightschool.flows import diagnosing
+    from nightschool.review import diagnose as diagnosing
 
     found = asyncio.run(diagnosing.diagnose(workspace_of(arguments), not arguments.no_meta, terminal))
     lines = [
@@ -120,7 +120,7 @@ def compare(arguments: Namespace, terminal: Terminal) -> None:
 def export(arguments: Namespace, terminal: Terminal) -> None:
     """Write the active memory, whose skills/ is an Agent Skills folder, and the tables as Parquet."""
     from nightschool.components.memory import write_memory
-    from nightschool.flows.history import active_version
+    from nightschool.store.active import active_version
     from nightschool.store.database import transaction
     from nightschool.store.intake import drain
 

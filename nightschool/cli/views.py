@@ -3,11 +3,11 @@
 from typing import Any
 
 from nightschool.cli.terminal import table
-from nightschool.records.history import Proposal, Run
+from nightschool.records.runs import Proposal, Run
 from nightschool.report.review import Review
 from nightschool.report.sealed import tables
 from nightschool.traces.trace import Usage
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 
 def patch_json(proposal: Proposal) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def review_lines(review: Review) -> list[str]:
     return [review.title, "", *diff, *table([*review.why(), *review.results()], "  "), ""]
 
 
-def night_lines(workspace: Workspace, run: Run, proposals: list[Proposal]) -> list[str]:
+def night_lines(workspace: WorkspaceFolder, run: Run, proposals: list[Proposal]) -> list[str]:
     lines = [line for p in proposals for line in review_lines(Review.of(p, workspace.versions))]
     lines.append(f"{run.id}: {run.episodes} episodes, {cost(run.usage)}, {run.seconds / 60:.1f} minutes.")
     if not proposals:

@@ -17,7 +17,7 @@ from nightschool.errors import BadInput
 from nightschool.traces.records import BadRecord, Rejected, embedded
 from nightschool.traces.scores import parse_name, parse_score
 from nightschool.traces.tables import read_table
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 MAX_LAST_LINE = 64_000
 """Bytes."""
@@ -65,7 +65,7 @@ def _task(cells: dict[str, Any]) -> Task:
 
 
 class Command:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: WorkspaceFolder) -> None:
         if (config := workspace.config.command) is None:
             raise BadInput(f'{CONFIG_FILE}: add [command] with run = ["program", "argument"] and tasks = "FILE".')
         if not config.sandboxed:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from nightschool.config import CONFIG_FILE
 from nightschool.contract import Environment, Task
 from nightschool.errors import BadInput
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 
 class Bundled(NamedTuple):
@@ -43,7 +43,7 @@ def load_function(reference: str, root: Path, key: str) -> Callable[..., Any]:
     return function
 
 
-def load_environment(workspace: Workspace) -> tuple[Environment, list[Task]]:
+def load_environment(workspace: WorkspaceFolder) -> tuple[Environment, list[Task]]:
     name = workspace.config.environment or ""
     reference = BUNDLED[name].factory if name in BUNDLED else name
     if ":" not in reference:

@@ -16,7 +16,7 @@ from nightschool.llm.failures import AgentOverran, CallFailed
 from nightschool.llm.model import Model
 from nightschool.traces.chat import tool_schema
 from nightschool.traces.trace import Trace
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 
 class Runner(Protocol):
@@ -36,7 +36,7 @@ class Runner(Protocol):
 class ReferenceRunner:
     """The reference agent in the user's `Environment`."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: WorkspaceFolder) -> None:
         self._config, self._agent = workspace.config, workspace.config.require_agent()
         self._environment, self.tasks = load_environment(workspace)
 

@@ -1,1 +1,1 @@
-"""The night and its neighbours. Steps are plain functions: Prefect only wraps, schedules and shows them."""
+"""The night: collect episodes, write patches, gate them, and leave the best for a person. Start at `night.py`."""

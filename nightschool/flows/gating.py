@@ -1,38 +1,66 @@
 """Running the trials that the gate asks for, until it gives a verdict."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
-from nightschool.flows.rollouts import Job
-from nightschool.flows.session import Session
+from nightschool.components.versions import Versions
+from nightschool.contract import Task
 from nightschool.gate import power
 from nightschool.gate.judge import best, judge, unchanged
 from nightschool.gate.rule import too_many_missing
-from nightschool.records.history import Proposal, Status
-from nightschool.records.verdict import Needed, Pair, Trial, Verdict
-from nightschool.store.database import transaction
-from nightschool.traces.trace import Trace
+from nightschool.harness.replay import Replayer
+from nightschool.records.runs import Proposal, Status
+from nightschool.records.verdict import Needed, Pair, Plan, Trial, Verdict
+from nightschool.runs.journal import Journal
+from nightschool.runs.rollouts import Job, Rollouts
+from nightschool.store.ledger import Ledger
 
 
-async def gate(session: Session, proposal: Proposal) -> Proposal:
-    """The proposal with its verdict. Candidates of one night share the incumbent's episodes by their ids."""
-    if proposal.test == "unchanged":
-        return proposal.but(verdict=unchanged(session.workspace.config.gate.plan, proposal.effects.episodes))
-    contest = _Contest(session, proposal)
-    while isinstance(answer := contest.judged(), Needed):
-        await contest.run(answer.trials)
-    return contest.concluded(answer)
+@dataclass(frozen=True)
+class Gate:
+    plan: Plan
+    heldout: Sequence[Task]
+    versions: Versions
+    rollouts: Rollouts
+    replayer: Replayer
+    journal: Journal
+
+    async def judge_candidates(self) -> list[Proposal]:
+        """Tests each candidate of the run. Of those that pass, only the one with the highest gain becomes pending."""
+        with self.journal.database() as store:
+            chosen = [store.ledger.proposal(id) for id in self.journal.run.candidates or ()]
+        judged, observer = [], self.journal.observer
+        for proposal in chosen:
+            if proposal.status != "rejected":  # A person may have rejected it before this run was resumed.
+                component = proposal.patch.component
+                observer.say(f"Patch {proposal.id} to {component}, by {proposal.author}: {proposal.rationale}")
+                proposal = await observer.stage(f"gate {proposal.id} ({component})", partial(self.test, proposal))
+            judged.append(proposal)
+        if self.rollouts.exhausted:
+            then = "An unfinished test resumes next night." if chosen else "That left none for a patch, so raise it."
+            self.journal.note(f"Stopped early: {self.rollouts.exhausted}. {then}")
+        with self.journal.database() as store:
+            return _admit(store.ledger, judged)
+
+    async def test(self, proposal: Proposal) -> Proposal:
+        """Returns the proposal with its verdict. The candidates of one night share the incumbent's episodes."""
+        if proposal.test == "unchanged":
+            return proposal.but(verdict=unchanged(self.plan, proposal.effects.episodes))
+        contest = _Contest(self, proposal)
+        while isinstance(answer := contest.judged(), Needed):
+            await contest.run(answer.trials)
+        return contest.concluded(answer)
 
 
-def admit(session: Session, judged: Sequence[Proposal]) -> list[Proposal]:
-    """Only the passer with the highest gain goes to a person."""
-    with transaction(session.workspace) as store:
-        status = {proposal.id: store.ledger.proposal(proposal.id).status for proposal in judged}
-        winner = best({p.id: p.verdict for p in judged if p.verdict and status[p.id] != "rejected"})
-        for proposal in judged:
-            if status[proposal.id] in ("gating", "runner-up"):
-                store.ledger.save(proposal.but(status=_status(proposal, winner)))
-        return [store.ledger.proposal(proposal.id) for proposal in judged]
+def _admit(ledger: Ledger, judged: Sequence[Proposal]) -> list[Proposal]:
+    status = {proposal.id: ledger.proposal(proposal.id).status for proposal in judged}
+    winner = best({p.id: p.verdict for p in judged if p.verdict and status[p.id] != "rejected"})
+    for proposal in judged:
+        if status[proposal.id] in ("gating", "runner-up"):
+            ledger.save(proposal.but(status=_status(proposal, winner)))
+    return [ledger.proposal(proposal.id) for proposal in judged]
 
 
 def _status(proposal: Proposal, winner: str | None) -> Status:
@@ -50,40 +78,43 @@ def _spoiled(verdict: Verdict) -> bool:
 
 
 class _Contest:
-    def __init__(self, session: Session, proposal: Proposal) -> None:
-        self._session, self._proposal = session, proposal
-        self._tasks = {task.id: task for task in session.setting.tasks("heldout")}
-        self._arms = [session.workspace.versions.load(id) for id in (proposal.incumbent, proposal.version)]
+    """The paired episodes of one candidate and its incumbent, gathered round by round."""
+
+    def __init__(self, gate: Gate, proposal: Proposal) -> None:
+        self._gate, self._proposal = gate, proposal
+        self._tasks = {task.id: task for task in gate.heldout}
+        self._arms = [gate.versions.load(id) for id in (proposal.incumbent, proposal.version)]
+        self._parent = gate.versions.load(proposal.parent).memory
         self._pairs: dict[Trial, Pair] = {}
         self._tokens: tuple[list[int], list[int]] = ([], [])
-        self._fired, self._uses, self._starved = 0, 0, False
+        self._fired, self._uses, self._out_of_budget = 0, 0, False
 
     def judged(self) -> Verdict | Needed:
         no_worse = self._proposal.test == "no worse"
         return judge(
             list(self._tasks),
             self._pairs,
-            self._session.workspace.config.gate.plan,
+            self._gate.plan,
             fired=self._fired > 0 or no_worse,
             non_inferiority=no_worse,
-            out_of_budget=self._starved,
+            out_of_budget=self._out_of_budget,
         )
 
     async def run(self, trials: Sequence[Trial]) -> None:
         """The arms are interleaved, so that drift in the provider hits them alike."""
         jobs = {t: [Job(self._tasks[t.task], arm, self._proposal.run, t.round) for arm in self._arms] for t in trials}
         label = f"Gate {self._proposal.id} ({self._proposal.patch.component})"
-        scores = await self._session.scores([job for pair in jobs.values() for job in pair], label)
+        scores = await self._gate.rollouts.scores([job for pair in jobs.values() for job in pair], label)
         whole = {trial: pair for trial, pair in jobs.items() if all(job.id in scores for job in pair)}
         self._pairs |= {t: Pair(incumbent=scores[a.id], candidate=scores[b.id]) for t, (a, b) in whole.items()}
-        self._starved = len(whole) < len(jobs)
-        with transaction(self._session.workspace) as store:
+        self._out_of_budget = len(whole) < len(jobs)
+        with self._gate.journal.database() as store:
             before, after = (store.episodes.traces([pair[arm].id for pair in whole.values()]) for arm in (0, 1))
             self._uses = store.episodes.heldout_uses(list(self._tasks))
-            self._session.save_in(store)
+            self._gate.journal.save_in(store)
         self._tokens[0].extend(trace.usage.tokens for trace in before)
         self._tokens[1].extend(trace.usage.tokens for trace in after)
-        self._fired += sum(map(self._fires, after))
+        self._fired += sum(self._gate.replayer.fires(self._parent, self._arms[1].memory, trace) for trace in after)
 
     def concluded(self, verdict: Verdict) -> Proposal:
         warnings = dict.fromkeys([*verdict.warnings, *power.warnings(len(self._tasks), self._uses)])
@@ -96,6 +127,3 @@ class _Contest:
             heldout_uses=self._uses,
         )
         return self._proposal.but(verdict=verdict.but(warnings=tuple(warnings)), effects=effects)
-
-    def _fires(self, trace: Trace) -> bool:
-        return self._session.replayer.fires(self._session.parent.memory, self._arms[1].memory, trace)

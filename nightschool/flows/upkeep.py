@@ -11,36 +11,36 @@ from nightschool.components.memory import Memory
 from nightschool.components.patches import SkillsPatch, patch_key, touches_pinned
 from nightschool.components.skills import Skill
 from nightschool.components.twins import twins
-from nightschool.flows import candidates
-from nightschool.flows.rollouts import Job, Outage
-from nightschool.flows.session import Session
+from nightschool.flows.candidates import REPLAYED_TRACES, Candidates
 from nightschool.meta.agent import Draft
-from nightschool.records.history import UPKEEP, Proposal
-from nightschool.store.database import transaction
+from nightschool.records.runs import UPKEEP, Proposal
+from nightschool.runs.rollouts import Job, Outage, Rollouts
 
 
-async def tidied(session: Session, wanted: Collection[str], may_spend: bool) -> Proposal | None:
+async def upkeep(
+    candidates: Candidates, rollouts: Rollouts, wanted: Collection[str], may_spend: bool
+) -> Proposal | None:
     """`wanted` are skills that failing episodes lacked. `may_spend` allows a patch that replay cannot vouch for."""
-    if any(draft.author == UPKEEP for draft in candidates.under_way(session)) or not _drafts(session, wanted):
+    if any(draft.author == UPKEEP for draft in candidates.under_way()) or not _drafts(candidates, wanted):
         return None
     # A skill that training never needed may serve a held-out task. Tonight's gate shares these episodes.
-    covered = {trace.task for trace in candidates.recorded(session)}
-    unseen = [task for task in session.setting.tasks("heldout") if task.id not in covered]
+    covered = {trace.task for trace in candidates.recorded()}
+    unseen = [task for task in candidates.tasks.split("heldout") if task.id not in covered]
     with suppress(Outage):  # They may be just the tasks that are broken. Replay then vouches for nothing.
-        await session.scores([Job(task, session.parent, session.run.id) for task in unseen], "Upkeep")
-    if session.rollouts.exhausted:
+        await rollouts.scores([Job(task, candidates.parent, rollouts.journal.run.id) for task in unseen], "Upkeep")
+    if rollouts.exhausted:
         return None
-    proposals = [candidates.proposal_for(draft, session) for draft in _drafts(session, wanted)]
+    proposals = [candidates.proposal_for(draft) for draft in _drafts(candidates, wanted)]
     tests = ("unchanged", "no worse") if may_spend else ("unchanged",)
     return next((proposal for test in tests for proposal in proposals if proposal.test == test), None)
 
 
-def _drafts(session: Session, wanted: Collection[str]) -> list[Draft]:
+def _drafts(candidates: Candidates, wanted: Collection[str]) -> list[Draft]:
     """Retiring and merging, then retiring alone."""
-    memory, pinned = session.parent.memory, session.workspace.config.memory.pinned
-    with transaction(session.workspace) as store:
-        traces = store.episodes.traces(store.episodes.newest(candidates.REPLAYED_TRACES))
-    traces = list({trace.id: trace for trace in (*traces, *candidates.recorded(session))}.values())
+    memory, pinned = candidates.parent.memory, candidates.pinned
+    with candidates.journal.database() as store:
+        traces = store.episodes.traces(store.episodes.newest(REPLAYED_TRACES))
+    traces = list({trace.id: trace for trace in (*traces, *candidates.recorded())}.values())
     delivered = Counter(delivery.skill for trace in traces for step in trace.steps for delivery in step.delivered)
     attached = {path.split("/")[1] for path in memory.attachments}
     free = [skill for skill in memory.skills if not touches_pinned(SkillsPatch(remove=(skill.name,)), pinned)]
@@ -53,7 +53,7 @@ def _drafts(session: Session, wanted: Collection[str]) -> list[Draft]:
     merge = f"Merge {_count(merged)} into the one that says the same and is delivered most." if merged else ""
     patches = [(SkillsPatch(put=put, remove=(*dead, *merged)), f"{retire} {merge}".strip())]
     patches += [(SkillsPatch(remove=tuple(dead)), retire)] if put or merged else []
-    tried = set(map(patch_key, candidates.tried(session)))
+    tried = set(map(patch_key, candidates.tried()))
     return [
         Draft(patch, patch.apply(memory), None, why, UPKEEP)
         for patch, why in patches

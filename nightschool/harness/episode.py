@@ -25,7 +25,7 @@ from nightschool.traces.chat import Message, as_message, calls_of, text_of
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.redact import Redactor
 from nightschool.traces.trace import Call, Ending, LateScore, Reminder, Trace, Usage
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 MAX_FAULTS = 20
 
@@ -75,7 +75,7 @@ class Episode:
         model: str | None = None,
     ) -> Self:
         """An episode on the workspace's active version. `tools` are `Tool`s or OpenAI tool schemas."""
-        home = Workspace.open(workspace)
+        home = WorkspaceFolder.open(workspace)
         config, agent = home.config, home.config.agent
         header = Trace(
             id=id or uuid.uuid4().hex,

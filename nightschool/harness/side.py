@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from nightschool.traces.chat import Message
 from nightschool.traces.trace import Usage
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 Ask = Callable[[list[Message], dict[str, Any]], Awaitable[tuple[str, Usage]]]
 """Messages and a JSON Schema, to the model's answer and its cost."""
@@ -35,7 +35,7 @@ def impatient(ask: Ask) -> Ask:
     return lambda messages, schema: asyncio.wait_for(ask(messages, schema), WAIT_SECONDS)
 
 
-def ask_configured_model(workspace: Workspace) -> Ask:
+def ask_configured_model(workspace: WorkspaceFolder) -> Ask:
     """Imports litellm on the first question, and so never for a memory that asks none."""
 
     async def ask(messages: list[Message], schema: dict[str, Any]) -> tuple[str, Usage]:

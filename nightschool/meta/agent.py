@@ -15,7 +15,7 @@ from nightschool.meta.screen import Screen, Screened
 from nightschool.meta.surveys import SURVEYS
 from nightschool.meta.surveys.finding import Finding
 from nightschool.records.diagnosis import Diagnosis
-from nightschool.records.history import REPAIR_OPERATORS
+from nightschool.records.runs import REPAIR_OPERATORS
 from nightschool.traces.trace import Trace
 
 MAX_CONSULTED = 6

@@ -16,7 +16,7 @@ from nightschool.proxy.upstream import Upstream
 from nightschool.proxy.wire import Refused
 from nightschool.traces.chat import Message, calls_of, text_of
 from nightschool.traces.trace import LateScore, Trace
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 MAX_LIVE = 2000
 IDLE_SECONDS = 1800
@@ -33,7 +33,7 @@ class Live:
 
 
 class LiveEpisodes:
-    def __init__(self, workspace: Workspace, upstream: Upstream, say: Callable[[str], None]) -> None:
+    def __init__(self, workspace: WorkspaceFolder, upstream: Upstream, say: Callable[[str], None]) -> None:
         self._workspace, self._upstream, self._say = workspace, upstream, say
         self._live: dict[str, Live] = {}
         self._waiting: dict[str, list[Live]] = {}

@@ -16,14 +16,19 @@ from nightschool.proxy.wire import Answer, Body, Refused, answer_with
 from nightschool.traces.parts import recap
 from nightschool.traces.redact import MASK
 from nightschool.traces.trace import Ending, Step, Trace, Usage
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 _CREDENTIAL = re.compile(r"authorization|key|token|secret")
 
 
 class Relay:
     def __init__(
-        self, version: Version, header: Trace, workspace: Workspace, upstream: Upstream, max_steps: int | None = None
+        self,
+        version: Version,
+        header: Trace,
+        workspace: WorkspaceFolder,
+        upstream: Upstream,
+        max_steps: int | None = None,
     ) -> None:
         self.id, self.version = header.id, version
         self._header, self._config, self._upstream, self._max_steps = header, workspace.config, upstream, max_steps

@@ -20,13 +20,13 @@ from nightschool.proxy.server import CHAT, EPISODE, Exchange, listening
 from nightschool.proxy.upstream import Modelled
 from nightschool.proxy.wire import Refused, parse_request
 from nightschool.traces.trace import Trace
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 
 class CommandRunner:
     """Every call goes through `Model`, so the budget, prices and outages work as for the reference agent."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: WorkspaceFolder) -> None:
         self._workspace, self._agent = workspace, workspace.config.require_agent()
         self._command = Command(workspace)
         self.tasks = self._command.tasks

@@ -14,14 +14,14 @@ from nightschool.proxy.upstream import open_upstream
 from nightschool.proxy.wire import Refused, parse_object, parse_request
 from nightschool.traces.records import BadRecord
 from nightschool.traces.scores import parse_score
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 SWEEP_SECONDS = 30
 
 
 @asynccontextmanager
 async def serving(
-    workspace: Workspace, host: str, port: int, token: str, say: Callable[[str], None]
+    workspace: WorkspaceFolder, host: str, port: int, token: str, say: Callable[[str], None]
 ) -> AsyncIterator[str]:
     """Gives the proxy's address."""
     async with open_upstream(workspace, say) as upstream:

@@ -20,7 +20,7 @@ from nightschool.llm.limit import NoLimit
 from nightschool.llm.model import Model, connect
 from nightschool.proxy.guard import is_loopback
 from nightschool.proxy.wire import EVENT_STREAM, Answer, Body, Refused, StreamReader, answer_with, read_completion
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 MAX_ANSWER_BYTES = 64_000_000
 
@@ -58,7 +58,7 @@ def speaks_openai(config: AgentConfig) -> bool:
 class Forwarded:
     """Unknown fields, errors and streams pass through as they are. Retrying is left to the client."""
 
-    def __init__(self, workspace: Workspace, session: aiohttp.ClientSession) -> None:
+    def __init__(self, workspace: WorkspaceFolder, session: aiohttp.ClientSession) -> None:
         config = workspace.config.require_agent()
         self.ask, self._session, self._redactor = ask_configured_model(workspace), session, workspace.redactor
         # The same order as litellm's, so that a night and the proxy reach one endpoint.
@@ -145,7 +145,7 @@ class Modelled:
 
 
 @asynccontextmanager
-async def open_upstream(workspace: Workspace, say: Callable[[str], None]) -> AsyncIterator[Upstream]:
+async def open_upstream(workspace: WorkspaceFolder, say: Callable[[str], None]) -> AsyncIterator[Upstream]:
     config = workspace.config.require_agent()
     if speaks_openai(config):
         connector = aiohttp.TCPConnector(limit=0)

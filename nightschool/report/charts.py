@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nightschool.records.history import Run
+from nightschool.records.runs import Run
 from nightschool.report.failures import CULPRITS, Failures
 
 WIDTH, HEIGHT = 460, 200

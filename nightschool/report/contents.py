@@ -8,12 +8,12 @@ from typing import NamedTuple
 from nightschool.components.versions import Versions
 from nightschool.errors import BadInput
 from nightschool.records.diagnosis import Diagnosis
-from nightschool.records.history import AuditEntry, Proposal, Run
+from nightschool.records.runs import AuditEntry, Proposal, Run
 from nightschool.report.failures import Failures
 from nightschool.report.review import Review
 from nightschool.report.viewer import TraceView
 from nightschool.store.database import Store, transaction
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 FEATURED = 5
 """The patches that are shown with their traces."""
@@ -52,7 +52,7 @@ class Contents:
     pairs: list[Pair]
 
 
-def gather(workspace: Workspace, stored: Failures | None = None) -> Contents:
+def gather(workspace: WorkspaceFolder, stored: Failures | None = None) -> Contents:
     """`stored` stands in for a night's diagnosis until there has been one."""
     with transaction(workspace) as store:
         runs, proposals, audit = store.ledger.runs(), store.ledger.proposals(), store.ledger.audit()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nightschool.records.diagnosis import Diagnosis
-from nightschool.records.history import Run
+from nightschool.records.runs import Run
 
 MEMORY = ("skills", "working_memory", "retrieval", "checkers")
 CULPRITS = (*MEMORY, "model", "environment", "undetermined")

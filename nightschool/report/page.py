@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from nightschool.printable import printable
-from nightschool.records.history import now
+from nightschool.records.runs import now
 from nightschool.report import charts, contents, failures, sealed
 from nightschool.report.contents import Contents, diagnosed
 from nightschool.report.failures import Failures

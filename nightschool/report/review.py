@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nightschool.components.versions import Versions
-from nightschool.records.history import Proposal
+from nightschool.records.runs import Proposal
 from nightschool.records.verdict import Verdict
 
 LISTED_TASKS = 12

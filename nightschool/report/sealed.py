@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from nightschool.records.evaluation import Arm, Band, Difference, Stages
-from nightschool.records.history import Run
+from nightschool.records.runs import Run
 from nightschool.report.review import points
 
 NAMES = 8

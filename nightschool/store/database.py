@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -17,7 +17,7 @@ from nightschool.store.episodes import Episodes
 from nightschool.store.ledger import Ledger
 from nightschool.store.production import Production
 from nightschool.store.schema import migrate
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 LOCK_SECONDS = 120
 POLL_SECONDS = 0.01
@@ -48,8 +48,12 @@ class Store:
         return paths
 
 
+Database = Callable[[], AbstractContextManager[Store]]
+"""`transaction`, bound to one workspace. A step that needs only the database is given this."""
+
+
 @contextmanager
-def transaction(workspace: Workspace) -> Iterator[Store]:
+def transaction(workspace: WorkspaceFolder) -> Iterator[Store]:
     """All of the block is committed, or none of it. Never nest two."""
     path = workspace.data / "nightschool.duckdb"
     if "?" in str(path):  # DuckDB takes the rest for a URL's query, and would write its log somewhere else.
@@ -106,7 +110,7 @@ def _engine(path: Path, process: int) -> duckdb.DuckDBPyConnection:
     return duckdb.connect(config=_SETTINGS | {"temp_directory": f"{path}.tmp"})
 
 
-def _point_to_active(store: Store, workspace: Workspace) -> None:
+def _point_to_active(store: Store, workspace: WorkspaceFolder) -> None:
     """The audit log decides which version is active. This also finishes an approval that was killed."""
     active = store.ledger.active_version()
     try:

@@ -11,12 +11,12 @@ from nightschool.store.database import let_others_in, transaction
 from nightschool.store.rows import Row
 from nightschool.traces.records import SHOWN_EXCERPT, Rejected
 from nightschool.traces.trace import LateScore, parse_trace, serialised
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 BATCH = 250
 
 
-def drain(workspace: Workspace) -> None:
+def drain(workspace: WorkspaceFolder) -> None:
     """A file is deleted only once its row is committed, and a row is added only once."""
     waiting = workspace.spool.waiting()
     for start in range(0, len(waiting), BATCH):
@@ -60,7 +60,7 @@ def _rounds(arrivals: list[Row | LateScore]) -> Iterator[tuple[list[Row], list[L
     yield rows, scores
 
 
-def set_aside(workspace: Workspace, rejections: Iterable[Rejected]) -> Path:
+def set_aside(workspace: WorkspaceFolder, rejections: Iterable[Rejected]) -> Path:
     path = workspace.data / "rejected.jsonl"
     redactor = workspace.redactor
     lines = [redactor.json(serialised(r.but(record=redactor.text(r.record)[:SHOWN_EXCERPT]))) for r in rejections]
@@ -72,7 +72,7 @@ def set_aside(workspace: Workspace, rejections: Iterable[Rejected]) -> Path:
     return path
 
 
-def _quarantine(workspace: Workspace, path: Path, error: Exception) -> None:
+def _quarantine(workspace: WorkspaceFolder, path: Path, error: Exception) -> None:
     """It may come from a newer release, so it is kept where `ingest` can read it after an upgrade."""
     kept = workspace.data / "unreadable" / f"{path.stem}.json"
     kept.parent.mkdir(exist_ok=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from nightschool.contract import Split, Task
 from nightschool.errors import BadInput
-from nightschool.records.history import AuditEntry, Proposal, Run
+from nightschool.records.runs import AuditEntry, Proposal, Run
 from nightschool.store.rows import Queries
 from nightschool.traces.trace import Usage, serialised
 

@@ -8,8 +8,9 @@ from nightschool.components.memory import Memory
 from nightschool.components.skills import Skill
 from nightschool.components.versions import Version
 from nightschool.errors import BadInput
-from nightschool.flows import decisions, history
 from nightschool.gate import power
+from nightschool.review import decisions
+from nightschool.store.active import active_version
 from tests.support.quiz import propose, pupil, rows, sees_board, stored, with_settings
 from tests.support.server import Raw, say
 from tests.support.workspaces import night
@@ -47,7 +48,7 @@ def test_patches_stale_by_fingerprint_are_gated_again_and_only_the_best_goes_to_
     with pytest.raises(BadInput, match="another patch of its night gained more"):
         decisions.approve(workspace, second.id, "ada", "")
 
-    history.reject(workspace, winner.id, "ada")
+    decisions.reject(workspace, winner.id, "ada")
     (promoted,) = night(quiz(agent={"model": "openai/newer"})).proposals
 
     assert (promoted.id, promoted.status, promoted.verdict.gain) == (second.id, "pending", 0.8)
@@ -93,12 +94,12 @@ def test_a_patch_that_never_fired_earns_nothing_however_it_scored(quiz, server):
 
 
 def test_a_shrinking_patch_passes_by_replay_only_over_held_out_episodes_of_this_agent(quiz, server):
-    history.active_version(quiz(), Version.of(Memory(skills=(UNUSED,))))
+    active_version(quiz(), Version.of(Memory(skills=(UNUSED,))))
     board = propose(quiz(), board="next")
     decisions.approve(quiz(), board.id, "ada", "")
     server.requests.clear()
 
-    pruned = propose(quiz(), replace(history.active_version(quiz()).memory, skills=()))
+    pruned = propose(quiz(), replace(active_version(quiz()).memory, skills=()))
 
     assert (pruned.test, pruned.status, pruned.effects.episodes, server.requests) == ("unchanged", "pending", 20, [])
 
@@ -109,7 +110,7 @@ def test_a_shrinking_patch_passes_by_replay_only_over_held_out_episodes_of_this_
 
 def test_with_sixty_tasks_a_shrinking_patch_need_only_be_no_worse_than_the_last_better_version(quiz, server):
     workspace, spare = quiz(options={"heldout": 60}), UNUSED.but(name="spare")
-    first = history.active_version(workspace, Version.of(Memory(skills=(spare, UNUSED))))
+    first = active_version(workspace, Version.of(Memory(skills=(spare, UNUSED))))
 
     shrunk = propose(workspace, Memory(skills=(UNUSED,)))
     decisions.approve(workspace, shrunk.id, "ada", "")

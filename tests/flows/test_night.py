@@ -6,10 +6,10 @@ import pytest
 from nightschool.components.memory import Memory
 from nightschool.components.patches import patch_key
 from nightschool.errors import BadInput
-from nightschool.flows import decisions, history
-from nightschool.flows.evaluation import evaluate
-from nightschool.flows.observer import Silent
-from nightschool.flows.setting import Setting
+from nightschool.evaluation.sealed_test import evaluate
+from nightschool.review import decisions
+from nightschool.runs.observer import Observer
+from nightschool.runs.task_set import TaskSet
 from tests.support.coach import coached_clerk, make_coached, meta_requests
 from tests.support.quiz import audit, files_of, propose, rows, stored
 from tests.support.server import say
@@ -40,7 +40,7 @@ def test_with_no_failures_no_patch_is_proposed(quiz, server):
 
 def test_a_patch_that_a_person_rejected_is_not_proposed_again(pending):
     ((first,),) = rows(pending, "SELECT id FROM patches")
-    rejected, _ = history.reject(pending, first, "ada")
+    rejected, _ = decisions.reject(pending, first, "ada")
 
     again = night(pending)
 
@@ -68,8 +68,8 @@ def test_no_held_out_or_test_task_reaches_the_meta_model(tmp_path, server):
     server.script = coached_clerk
     tables = {"traces": {"folders": ["logs"]}, "budget": {"max_episodes": 8}}
     workspace = make_coached(tmp_path, server.url, **tables)
-    setting = Setting.load(workspace)
-    sealed = [*setting.tasks("heldout"), *setting.tasks("test")]
+    tasks = TaskSet.load(workspace)
+    sealed = [*tasks.split("heldout"), *tasks.split("test")]
     (tmp_path / "logs").mkdir()
     with (tmp_path / "logs" / "production.jsonl").open("w") as log:
         for number, task in enumerate(sealed):
@@ -82,7 +82,7 @@ def test_no_held_out_or_test_task_reaches_the_meta_model(tmp_path, server):
 
     asked = json.dumps(meta_requests(server))
     assert f"Imported {len(sealed)} episodes from logs." in done.run.notes
-    assert any(task.prompt in asked for task in setting.tasks("train"))
+    assert any(task.prompt in asked for task in tasks.split("train"))
     assert [task.id for task in sealed if task.prompt in asked or task.id in asked] == []
 
 
@@ -106,7 +106,7 @@ def test_the_sealed_test_compares_with_no_memory_and_each_reading_is_logged(quiz
     workspace = quiz()
     decisions.approve(workspace, rivals[0].id, "ada", "")
 
-    run = asyncio.run(evaluate(workspace, 2, Silent()))
+    run = asyncio.run(evaluate(workspace, 2, Observer()))
 
     assert {name: (arm.tasks, arm.mean) for name, arm in run.arms.items()} == {"none": (3, 0), "active": (3, 1)}
     assert (run.episodes, audit(workspace)[-1].action) == (12, "evaluate")
@@ -114,7 +114,7 @@ def test_the_sealed_test_compares_with_no_memory_and_each_reading_is_logged(quiz
 
 def test_the_sealed_test_needs_test_tasks(quiz):
     with pytest.raises(BadInput, match="No task is in the test split"):
-        asyncio.run(evaluate(quiz(options={"test": 0}), 1, Silent()))
+        asyncio.run(evaluate(quiz(options={"test": 0}), 1, Observer()))
 
 
 def test_no_api_key_is_written_to_the_workspace_even_when_everyone_repeats_it(quiz, server, monkeypatch, cli):

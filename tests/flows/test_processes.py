@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from nightschool.flows import decisions
-from nightschool.flows.lock import exclusive
-from nightschool.flows.standing import standing
+from nightschool.review import decisions
+from nightschool.review.status import read_state
+from nightschool.runs.lock import exclusive
 from nightschool.store.intake import drain
 from nightschool.traces.trace import parse_trace
 from tests.support.coach import coached_clerk, episodes_begun, make_coached, meta_requests
@@ -29,8 +29,8 @@ EPISODES = "SELECT id, score FROM traces ORDER BY id"
 SPOOLER = """
 import sys
 from nightschool.traces.trace import Trace
-from nightschool.workspace import Workspace
-spool = Workspace.open(sys.argv[1]).spool
+from nightschool.workspace import WorkspaceFolder
+spool = WorkspaceFolder.open(sys.argv[1]).spool
 for number in range(500):
     spool.put(Trace(id=f"{sys.argv[2]}-{number}"))
     if number == 50:
@@ -107,12 +107,12 @@ def test_a_killed_night_loses_and_doubles_nothing_and_reaches_the_same_verdict(
         print(f"Killed {delay:.3f} s after request {number}: {len(done)} episodes, {replies} meta replies.")
 
     server.requests.clear()
-    if standing(workspace).last_night.status != "done":
+    if read_state(workspace).last_night.status != "done":
         assert night(workspace).run.id == "night-1"
 
     assert (episodes_begun(server.requests), meta_requests(server)) == (len(episodes) - len(done), [])
     assert rows(workspace, EPISODES) == episodes
-    assert standing(workspace).pending == [patch]
+    assert read_state(workspace).pending == [patch]
 
 
 @pytest.mark.parametrize("seed", [0, *exhaustive(range(1, 10))])
@@ -198,7 +198,7 @@ def test_two_thousand_traces_spooled_by_four_processes_during_a_night_all_arrive
         done = night(workspace)
         assert [child.wait() for child in (a, b, c, d)] == [0] * 4
 
-    assert (done.run.episodes, standing(workspace).traces) == (60, 80 + 60 + 2000)
+    assert (done.run.episodes, read_state(workspace).traces) == (60, 80 + 60 + 2000)
     drain(workspace)
     assert rows(workspace, "SELECT count(*) FROM traces WHERE source = 'production'") == [(2000,)]
     assert workspace.spool.waiting() == []

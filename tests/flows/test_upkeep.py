@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from nightschool.components.retrieval import Retrieval
 from nightschool.components.skills import Skill
-from nightschool.flows import history
-from nightschool.flows.evaluation import evaluate
-from nightschool.flows.observer import Silent
+from nightschool.evaluation.sealed_test import evaluate
+from nightschool.runs.observer import Observer
+from nightschool.store.active import active_version
 from tests.meta.cases import BOARD, INSPECT, WORKING
 from tests.support.quiz import start_from
 from tests.support.workspaces import make_workspace, night
@@ -23,11 +23,11 @@ def with_skills(*skills):
 
 
 def skills_of(home):
-    return [skill.name for skill in history.active_version(home).memory.skills]
+    return [skill.name for skill in active_version(home).memory.skills]
 
 
 def sealed_score(home):
-    return asyncio.run(evaluate(home, 1, Silent())).arms["active"].mean
+    return asyncio.run(evaluate(home, 1, Observer())).arms["active"].mean
 
 
 def test_thirty_duplicate_or_dead_skills_go_by_replay_with_no_loss(tmp_path, server):

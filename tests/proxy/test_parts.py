@@ -7,8 +7,8 @@ import pytest
 
 from nightschool.components.memory import Memory
 from nightschool.contract import Task
-from nightschool.flows.evidence import load_evidence
 from nightschool.proxy import live
+from nightschool.runs.evidence import load_evidence
 from nightschool.store.database import transaction
 from nightschool.store.intake import drain
 from tests.support.quiz import rows

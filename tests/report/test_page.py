@@ -7,7 +7,7 @@ import pytest
 from nightschool.components.memory import Memory
 from nightschool.components.versions import Version
 from nightschool.records.diagnosis import Citation, Diagnosis
-from nightschool.records.history import AuditEntry, Run
+from nightschool.records.runs import AuditEntry, Run
 from nightschool.report import charts, contents
 from nightschool.report.failures import Failures
 from nightschool.report.viewer import TraceView

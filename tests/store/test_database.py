@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nightschool.errors import BadInput, RunFailed
-from nightschool.flows import decisions
-from nightschool.records.history import AuditEntry
+from nightschool.records.runs import AuditEntry
+from nightschool.review import decisions
 from nightschool.store import schema
 from nightschool.store.database import transaction
 from tests.support.quiz import audit, rows

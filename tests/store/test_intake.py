@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from nightschool.flows.standing import standing
+from nightschool.review.status import read_state
 from nightschool.store.database import transaction
 from nightschool.store.intake import drain
 from nightschool.traces.trace import LateScore, Step, Trace, Usage
@@ -23,7 +23,7 @@ def test_a_trace_that_is_both_stored_and_still_spooled_counts_once(workspace):
     workspace.spool.put(Trace(id="a"))
     workspace.spool.put(Trace(id="../b"))
 
-    assert standing(workspace).traces == 2
+    assert read_state(workspace).traces == 2
     assert scores(workspace, Trace(id="a")) == {"a": None, "../b": None}
     assert workspace.spool.waiting() == []
 

@@ -6,16 +6,16 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from nightschool.flows import history
+from nightschool.review import decisions
 from nightschool.store.database import transaction
 from nightschool.store.intake import drain
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 from tests.support.quiz import rows, stored
 
 
 @pytest.fixture(params=sorted((Path(__file__).parent / "released").iterdir()), ids=lambda folder: folder.name)
 def old(request, tmp_path):
-    workspace = Workspace.open(shutil.copytree(request.param, tmp_path / "old"))
+    workspace = WorkspaceFolder.open(shutil.copytree(request.param, tmp_path / "old"))
     workspace.data.mkdir()
     (workspace.root / "spool").rename(workspace.data / "spool")
     with duckdb.connect(workspace.data / "nightschool.duckdb") as database:
@@ -29,10 +29,10 @@ def test_its_history_can_be_read_and_its_pending_patch_applied_and_rolled_back(o
 
     assert [entry["action"] for entry in cli("log", "--json", "--workspace", old.root).json["entries"]] == ["init"]
     assert "+board: next" in cli("show", patch.id, "--workspace", old.root).out
-    history.approve(old, patch.id, patch.fingerprint, "ada")
+    decisions.apply(old, patch.id, patch.fingerprint, "ada")
     memory = old.versions.active().memory
     assert (memory.working_memory.board, len(memory.skills), len(memory.checkers.checks)) == ("next", 1, 1)
-    assert history.rollback(old, None, "ada").id == status["version"]
+    assert decisions.rollback(old, None, "ada").id == status["version"]
 
 
 def test_its_stored_and_spooled_traces_can_be_read(old, cli):

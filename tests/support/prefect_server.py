@@ -9,7 +9,7 @@ import time
 import urllib.request
 from contextlib import contextmanager
 
-from nightschool.flows.server import full_server
+from nightschool.flows.prefect.server import full_server
 
 
 def free_port():

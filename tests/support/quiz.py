@@ -11,9 +11,9 @@ from pathlib import Path
 from nightschool import Task
 from nightschool.components.memory import write_memory
 from nightschool.components.versions import Version
-from nightschool.flows import history
 from nightschool.flows.night import run_proposal
-from nightschool.flows.observer import Silent
+from nightschool.runs.observer import Observer
+from nightschool.store.active import active_version
 from nightschool.store.database import transaction
 from tests.support.server import say
 from tests.support.workspaces import make_workspace
@@ -79,10 +79,10 @@ def with_settings(memory, **settings):
 
 def propose(workspace, memory=None, **settings):
     """Gates this memory, or the active one with these settings of its working memory. Gives the proposal."""
-    memory = with_settings(memory or history.active_version(workspace).memory, **settings)
+    memory = with_settings(memory or active_version(workspace).memory, **settings)
     with tempfile.TemporaryDirectory() as folder:
         write_memory(memory, Path(folder))
-        return asyncio.run(run_proposal(workspace, Path(folder), "ada", "", Silent())).proposals[0]
+        return asyncio.run(run_proposal(workspace, Path(folder), "ada", "", Observer())).proposals[0]
 
 
 def stored(workspace, patch):
@@ -107,7 +107,7 @@ def traces(workspace, where="true"):
 
 
 def start_from(workspace, memory):
-    history.active_version(workspace, Version.of(memory))
+    active_version(workspace, Version.of(memory))
     return workspace
 
 

@@ -7,8 +7,8 @@ import sys
 from dataclasses import dataclass
 
 from nightschool.flows.night import run_night
-from nightschool.flows.observer import Silent
-from nightschool.workspace import Workspace
+from nightschool.runs.observer import Observer
+from nightschool.workspace import WorkspaceFolder
 
 
 def make_workspace(root, url, environment="order-desk", dask=None, **tables):
@@ -25,12 +25,12 @@ def make_workspace(root, url, environment="order-desk", dask=None, **tables):
         lines += [f"[{name}]", *(f"{key} = {json.dumps(value)}" for key, value in table.items() if value is not None)]
     root.mkdir(parents=True, exist_ok=True)
     (root / "nightschool.toml").write_text("\n".join(lines) + "\n")
-    return Workspace.open(root)
+    return WorkspaceFolder.open(root)
 
 
 def night(workspace):
     """A night's plain steps, without the wait for Prefect."""
-    return asyncio.run(run_night(workspace, Silent()))
+    return asyncio.run(run_night(workspace, Observer()))
 
 
 @dataclass

@@ -1,0 +1,90 @@
+"""What a night shows in the Prefect UI, as Markdown. Prefect fetches an artifact's images, so all text is fenced."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from nightschool.flows.night import Outcome
+from nightschool.printable import printable
+from nightschool.records.runs import Proposal, Run
+from nightschool.report.review import Facts, Review
+from nightschool.workspace import WorkspaceFolder
+
+WIDTH = 66
+"""The UI does not wrap the lines of a fence, and its form shows this many characters."""
+
+
+@dataclass(frozen=True)
+class Page:
+    key: str
+    about: str
+    markdown: str
+
+
+def shown(workspace: WorkspaceFolder, text: str) -> str:
+    """Any text, as it may enter Prefect's data."""
+    return printable(workspace.redactor.text(text))
+
+
+def night_pages(workspace: WorkspaceFolder, outcome: Outcome) -> Iterator[Page]:
+    if outcome.run.diagnoses:
+        yield _diagnoses(workspace, outcome.run)
+    for proposal in outcome.proposals:
+        yield from patch_pages(workspace, proposal)
+    yield _cost(workspace, outcome.run)
+
+
+def patch_pages(workspace: WorkspaceFolder, proposal: Proposal) -> tuple[Page, Page]:
+    review = Review.of(proposal, workspace.versions)
+    title = f"## Patch {proposal.id} to {proposal.patch.component}"
+    diff = _fenced(shown(workspace, review.diff), "diff")
+    results = _facts(workspace, review.results())
+    return (
+        Page(
+            f"patch-{proposal.id}",
+            "The diff and its reasons",
+            f"{title}\n\n{diff}\n\n{_facts(workspace, review.why())}",
+        ),
+        Page(f"gate-{proposal.id}", "The verdict and its arithmetic", f"## The gate on {proposal.id}\n\n{results}"),
+    )
+
+
+def _diagnoses(workspace: WorkspaceFolder, run: Run) -> Page:
+    parts = [f"## {run.failures} failing episodes"]
+    for number, found in enumerate(run.diagnoses, 1):
+        facts = [
+            ("Sign", found.summary),
+            ("Episodes", f"{found.episodes} failing and {found.passing} passing"),
+            ("Diagnosed by", found.author + (f": {found.reasoning}" if found.reasoning else "")),
+            *(("Evidence", f"{c.task or c.trace}, step {c.step}: {c.quote}") for c in found.citations),
+        ]
+        parts += [f"### {number}. {found.component}", _facts(workspace, facts)]
+    return Page("diagnoses", "What went wrong, and where", "\n\n".join(parts))
+
+
+def _cost(workspace: WorkspaceFolder, run: Run) -> Page:
+    usage = run.usage
+    facts = [
+        ("Episodes", f"{run.episodes:,}"),
+        ("Model calls", f"{usage.calls:,}"),
+        ("Tokens", f"{usage.input_tokens:,} in, {usage.output_tokens:,} out"),
+        ("Price", "unknown" if usage.usd is None else f"${usage.usd:.2f}"),
+        ("Minutes", f"{run.seconds / 60:.1f}"),
+        *(("Note", note) for note in run.notes),
+    ]
+    return Page("cost", "Episodes, tokens and price", f"## The cost of {run.id}\n\n{_facts(workspace, facts)}")
+
+
+def _facts(workspace: WorkspaceFolder, facts: Facts) -> str:
+    indent = max((len(label) for label, _ in facts), default=0) + 2
+    rows = (
+        textwrap.fill(shown(workspace, text), WIDTH, initial_indent=label.ljust(indent), subsequent_indent=" " * indent)
+        for label, text in facts
+    )
+    return _fenced("\n".join(rows), "text")
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence}{language}\n{text}\n{fence}"

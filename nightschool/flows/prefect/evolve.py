@@ -1,0 +1,48 @@
+"""Starting a night as a Prefect flow, on whichever server there is."""
+
+import asyncio
+import os
+from contextlib import ExitStack
+
+from nightschool.flows.night import Outcome
+from nightschool.flows.prefect import server
+from nightschool.review.notifications import announced
+from nightschool.runs.lifecycle import require_prices
+from nightschool.runs.lock import exclusive
+from nightschool.runs.observer import Observer
+from nightschool.runs.task_set import TaskSet
+from nightschool.workspace import WorkspaceFolder
+
+
+def evolve(workspace: WorkspaceFolder, observer: Observer) -> Outcome:
+    """Reports to the server in PREFECT_API_URL, or else to that of `serve`, or else to a temporary one."""
+    with announced(workspace, observer.say), exclusive(workspace, "evolve"), ExitStack() as servers:
+        # Mistakes are reported before the wait for Prefect.
+        TaskSet.load(workspace).require_heldout()
+        require_prices(workspace.config)
+        server.configure_prefect(workspace)
+        if url := os.environ.get("PREFECT_API_URL"):
+            return asyncio.run(_night(server.Address.at(url), workspace, observer))
+        if address := server.served(workspace):
+            from nightschool.flows.prefect.client import Unreachable
+
+            try:
+                return asyncio.run(_night(address, workspace, observer))
+            except Unreachable:
+                observer.say("The server of `nightschool serve` does not answer, or wants its password.")
+        observer.say("Starting Prefect.")
+        temporary = servers.enter_context(server.temporary_server(workspace.data / "prefect"))
+        return asyncio.run(_night(temporary.address, workspace, observer, temporary))
+
+
+async def _night(
+    address: server.Address, workspace: WorkspaceFolder, observer: Observer, starting: server.Server | None = None
+) -> Outcome:
+    # These take seconds, which pass while the server starts.
+    from nightschool.flows.prefect.client import connected
+    from nightschool.flows.prefect.night_flow import run_flow
+
+    if starting:
+        starting.wait_until_ready()
+    async with connected(address) as client:
+        return await run_flow(client, workspace, observer)

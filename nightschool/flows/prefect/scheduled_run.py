@@ -1,0 +1,68 @@
+"""One run that `serve` has claimed, in a process of its own, so that it reads the config and the user's code afresh."""
+
+import asyncio
+import os
+import sys
+from contextlib import suppress
+from uuid import UUID
+
+from prefect.client.orchestration import PrefectClient
+from prefect.client.schemas.objects import FlowRun
+from prefect.exceptions import Pause
+from prefect.states import Cancelled, Failed
+
+from nightschool.errors import NightschoolError
+from nightschool.flows.prefect.approval_form import run_approval
+from nightschool.flows.prefect.artifacts import shown
+from nightschool.flows.prefect.child_process import follow_parent
+from nightschool.flows.prefect.client import NIGHT, close, connected
+from nightschool.flows.prefect.night_flow import run_flow
+from nightschool.flows.prefect.server import Address
+from nightschool.review.notifications import announced
+from nightschool.runs.lock import WorkspaceBusy, exclusive
+from nightschool.runs.observer import Observer
+from nightschool.workspace import WorkspaceFolder
+
+
+class _Log(Observer):
+    """The lines of `serve`'s output."""
+
+    def __init__(self, workspace: WorkspaceFolder) -> None:
+        self._workspace = workspace
+
+    def say(self, text: str) -> None:
+        print(shown(self._workspace, text), file=sys.stderr, flush=True)
+
+
+async def _night(client: PrefectClient, workspace: WorkspaceFolder, run: FlowRun, log: _Log) -> None:
+    try:
+        with announced(workspace, log.say), exclusive(workspace, "serve"):
+            night = (await run_flow(client, workspace, log, run)).run
+        log.say(f"{night.id} is done: {night.episodes} episodes.")
+    except WorkspaceBusy as busy:
+        await close(client, run.id, Cancelled(name="Skipped", message=str(busy)))
+    except Exception as error:
+        message = shown(workspace, workspace.describe(error))
+        log.say(f"The night failed: {message}")
+        await close(client, run.id, Failed(message=message))
+
+
+async def _work(workspace: WorkspaceFolder, flow: str, id: UUID) -> None:
+    log = _Log(workspace)
+    async with connected(Address.at(os.environ["PREFECT_API_URL"])) as client:
+        run = await client.read_flow_run(id)
+        if flow == NIGHT:
+            await _night(client, workspace, run, log)
+        else:
+            with suppress(Pause):
+                if message := (await run_approval(workspace, run)).message:
+                    log.say(message)
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        follow_parent()
+        try:
+            asyncio.run(_work(WorkspaceFolder.open(sys.argv[1]), sys.argv[2], UUID(sys.argv[3])))
+        except NightschoolError as failure:
+            sys.exit(f"Error: {failure}")

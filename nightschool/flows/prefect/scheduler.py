@@ -1,0 +1,188 @@
+"""One round of `serve`: start the runs that are due, and keep a form open for each pending patch.
+
+Prefect's own runner is not used. It would run whatever code the server's deployment names, start every
+missed night in turn, and leave its children behind when it is killed.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from uuid import UUID
+
+from prefect.client.orchestration import PrefectClient
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.client.schemas.responses import SetStateStatus
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelled, Crashed, Failed, Pending
+
+from nightschool.config import ScheduleConfig
+from nightschool.errors import BadInput
+from nightschool.flows.prefect import child_process
+from nightschool.flows.prefect.artifacts import shown
+from nightschool.flows.prefect.client import (
+    APPROVAL,
+    KILLED,
+    NIGHT,
+    close,
+    close_killed_nights,
+    is_busy,
+    label,
+    runs_of,
+)
+from nightschool.flows.prefect.server import Address
+from nightschool.review.notifications import Say, announce_failure, announce_pending
+from nightschool.review.status import read_state
+from nightschool.workspace import WorkspaceFolder
+
+REOPEN_SECONDS = 60
+"""A form that cannot be opened is not tried again at every round."""
+
+_UNDER_WAY = (StateType.PENDING, StateType.RUNNING, StateType.CANCELLING)
+
+
+@dataclass
+class Scheduler:
+    client: PrefectClient
+    address: Address
+    workspace: WorkspaceFolder
+    say: Say
+    _schedule: ScheduleConfig | None = None
+    _deployments: dict[str, UUID] = field(default_factory=dict)
+    _children: dict[UUID, tuple[str, "subprocess.Popen[bytes]"]] = field(default_factory=dict)
+    _opened: dict[str, float] = field(default_factory=dict)
+
+    async def deploy(self) -> None:
+        schedule, name = self.workspace.config.schedule, label(self.workspace)
+        try:
+            cron = DeploymentScheduleCreate(schedule=CronSchedule(cron=schedule.cron, timezone=schedule.timezone))
+        except ValueError:
+            raise BadInput(
+                f'Prefect cannot follow schedule.cron "{schedule.cron}" in {schedule.timezone}. '
+                'Use five fields, such as "0 2 * * *", and a time zone such as "Europe/Paris".'
+            ) from None
+        for flow, schedules in ((NIGHT, [cron]), (APPROVAL, [])):
+            self._deployments[flow] = await self.client.create_deployment(
+                await self.client.create_flow_from_name(flow), name, schedules=schedules, tags=[name], paused=False
+            )
+        self._schedule = schedule
+
+    async def round(self) -> None:
+        mistake = await self._reload()
+        await self._close_ended()
+        await self._start_night(mistake)
+        if not mistake:
+            await self._keep_forms()
+
+    def end_children(self) -> None:
+        for _, process in self._children.values():
+            child_process.end(process)
+
+    async def withdraw(self) -> None:
+        """A shared server would otherwise go on scheduling nights that no one runs."""
+        for run in self._children:
+            await self._close_unfinished(run)
+        await self.client.pause_deployment(self._deployments[NIGHT])
+
+    async def _reload(self) -> str | None:
+        """Follows edits of the config, and gives its mistake if it has one."""
+        try:
+            self.workspace = WorkspaceFolder.open(self.workspace.root)
+            if self.workspace.config.schedule != self._schedule:
+                await self.deploy()
+        except BadInput as mistake:
+            return shown(self.workspace, str(mistake))
+        return None
+
+    async def _close_ended(self) -> None:
+        killed = 0
+        for run, (flow, process) in list(self._children.items()):
+            if process.poll() is not None:
+                child_process.end(process)
+                killed += await self._close_unfinished(run) and flow == NIGHT
+                del self._children[run]
+        killed += await close_killed_nights(self.client, self.workspace, self._children)
+        if killed:
+            self.say(f"A night was cut short. {KILLED}")
+            announce_failure(self.workspace, KILLED, self.say)
+        # What an earlier `serve` had claimed when it was killed.
+        for flow, types in ((NIGHT, (StateType.PENDING,)), (APPROVAL, _UNDER_WAY)):
+            for left in await runs_of(self.client, self.workspace, flow, *types):
+                if left.deployment_id and left.id not in self._children:
+                    await self._close_unfinished(left.id)
+
+    async def _close_unfinished(self, run: UUID) -> bool:
+        try:
+            under_way = (await self.client.read_flow_run(run)).state_type in _UNDER_WAY
+        except ObjectNotFound:
+            return False
+        return under_way and await close(self.client, run, Crashed(message=KILLED))
+
+    async def _start_night(self, mistake: str | None) -> None:
+        if not (due := await self._due(NIGHT)):
+            return
+        # A worker that is starting has yet to take the lock, and one that is ending no longer matters.
+        starting = await runs_of(self.client, self.workspace, NIGHT, StateType.PENDING)
+        busy = any(run.id in self._children for run in starting) or is_busy(self.workspace)
+        why = "Another run held the workspace." if busy else "It was missed, and a later night ran in its place."
+        for run in due if busy else due[:-1]:
+            await close(self.client, run.id, Cancelled(name="Skipped", message=why))
+        if busy:
+            return
+        if mistake:
+            await close(self.client, due[-1].id, Failed(message=mistake))
+            self.say(f"The night failed: {mistake}")
+            announce_failure(self.workspace, mistake, self.say)
+        else:
+            await self._start(NIGHT, due[-1])
+
+    async def _keep_forms(self) -> None:
+        waiting = await runs_of(
+            self.client, self.workspace, APPROVAL, StateType.SCHEDULED, StateType.PAUSED, *_UNDER_WAY
+        )
+        pending = {proposal.id for proposal in read_state(self.workspace).pending}
+        for run in waiting:
+            if (patch := str(run.parameters.get("patch"))) in pending:
+                pending.remove(patch)
+                if run.state_type == StateType.PAUSED:
+                    self._opened.pop(patch, None)
+            elif run.id not in self._children:
+                gone = "The patch was decided elsewhere, or replaced by its retest. See `nightschool log`."
+                await close(self.client, run.id, Cancelled(name="Closed", message=gone))
+        for patch in pending:
+            if time.monotonic() >= self._opened.get(patch, 0):
+                self._opened[patch] = time.monotonic() + REOPEN_SECONDS
+                await self.client.create_flow_run_from_deployment(
+                    self._deployments[APPROVAL], parameters={"patch": patch}, name=f"approve {patch}"
+                )
+                self.say(f"Patch {patch} waits for you: resume the run `approve {patch}` in the UI.")
+                announce_pending(self.workspace, self.say)
+        for run in await self._due(APPROVAL):
+            # The worker that opened a form may still be ending when the answer comes.
+            if run.id not in self._children:
+                await self._start(APPROVAL, run)
+
+    async def _due(self, flow: str) -> list[FlowRun]:
+        """Oldest first. Asking is also what shows the deployment as ready."""
+        now = datetime.now(UTC)
+        due = await self.client.get_scheduled_flow_runs_for_deployments([self._deployments[flow]], now)
+        return sorted(due, key=lambda run: run.next_scheduled_start_time or now)
+
+    async def _start(self, flow: str, run: FlowRun) -> None:
+        if (await self.client.set_flow_run_state(run.id, Pending())).status != SetStateStatus.ACCEPT:
+            return
+        environment = os.environ | {"PREFECT_API_URL": self.address.api}
+        environment |= {"PREFECT_API_AUTH_STRING": self.address.auth} if self.address.auth else {}
+        process = child_process.spawn(
+            "nightschool.flows.prefect.scheduled_run",
+            self.workspace.root,
+            flow,
+            run.id,
+            env=environment,
+            stdout=sys.__stderr__,
+        )
+        self._children[run.id] = flow, process

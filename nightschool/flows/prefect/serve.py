@@ -1,0 +1,72 @@
+"""Leaving Nightschool running: a Prefect server, the nightly schedule, and a form for each pending patch."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from nightschool.flows.prefect import server
+from nightschool.review.notifications import Say
+from nightschool.runs.lifecycle import require_prices
+from nightschool.runs.task_set import TaskSet
+from nightschool.workspace import WorkspaceFolder
+
+ROUND_SECONDS = 3
+
+
+def serve(workspace: WorkspaceFolder, host: str, port: int, say: Say, ready: Callable[[str], None]) -> None:
+    """Runs until it is signalled. `ready` is given the API's URL once the schedule is in place."""
+    with server.only_serve(workspace), ExitStack() as servers:
+        # A mistake is better found now than at two in the morning.
+        workspace.config.require_agent()
+        TaskSet.load(workspace).require_heldout()
+        require_prices(workspace.config)
+        server.configure_prefect(workspace)
+        if url := os.environ.get("PREFECT_API_URL"):
+            own, address = None, server.Address.at(url)
+        else:
+            own = servers.enter_context(server.full_server(workspace.data / "prefect", host, port))
+            address = own.address
+            say("Starting Prefect.")
+        asyncio.run(_serve(workspace, address, own, say, ready))
+
+
+async def _serve(
+    workspace: WorkspaceFolder,
+    address: server.Address,
+    own: server.Server | None,
+    say: Say,
+    ready: Callable[[str], None],
+) -> None:
+    from nightschool.flows.prefect.client import connected, without_password
+    from nightschool.flows.prefect.scheduler import Scheduler
+
+    if own:
+        own.wait_until_ready()
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with connected(address) as client:
+        scheduler = Scheduler(client, address, workspace, say)
+        await scheduler.deploy()
+        server.record_served(workspace, server.Address(without_password(address.api)))
+        ready(without_password(address.api))
+        trouble = ""
+        try:
+            while not stop.is_set():
+                if own:
+                    own.require_alive()
+                try:
+                    await scheduler.round()
+                    trouble = ""
+                except Exception as error:  # A shared server restarts, a disk fills: the next round may do.
+                    if trouble != (trouble := workspace.describe(error)):
+                        say(f"Serving is interrupted, and goes on trying: {trouble}")
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stop.wait(), ROUND_SECONDS)
+        finally:
+            scheduler.end_children()
+            with suppress(Exception):
+                await scheduler.withdraw()

@@ -1,0 +1,159 @@
+"""Importing production traces and their scores."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from nightschool.ingest.scoring import Scorer, late_scores, score_spooled
+from nightschool.store.database import let_others_in, transaction
+from nightschool.store.intake import drain, set_aside
+from nightschool.store.rows import Row
+from nightschool.traces.readers import read
+from nightschool.traces.readers.reading import LINE_FILE
+from nightschool.traces.records import Rejected
+from nightschool.traces.scores import read_scores
+from nightschool.traces.trace import Trace, parse_trace, serialised
+from nightschool.workspace import WorkspaceFolder
+
+BATCH_EPISODES = 2000
+BATCH_CHARACTERS = 40_000_000
+
+
+@dataclass
+class Imported:
+    episodes: int = 0
+    duplicates: int = 0
+    tool_calls: int = 0
+    scored: int = 0
+    """The new episodes that have a score, and the stored ones that were given one."""
+    waiting_scores: int = 0
+    rejections: list[Rejected] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def import_traces(
+    workspace: WorkspaceFolder,
+    paths: Sequence[Path],
+    scores: Path | None = None,
+    progress: Callable[[int], None] = lambda _: None,
+) -> Imported:
+    result, touched = Imported(), set[str]()
+    table = list(read_scores(scores)) if scores else []
+    wanted = workspace.config.traces.scorer and (paths or not scores)
+    scorer = Scorer(workspace, result.rejections) if wanted else None
+    drain(workspace)
+    traces = _usable(workspace, paths, result)
+    rows = (_redacted_row(workspace, trace) for trace in (scorer.arriving(traces) if scorer else traces))
+    # DuckDB frees the interpreter while it writes one batch, so the next is read meanwhile.
+    with ThreadPoolExecutor(1) as writer:
+        batch = _batch(rows)
+        while batch:
+            writing = writer.submit(_store, workspace, batch, result, touched)
+            try:
+                batch = _batch(rows)
+            finally:
+                writing.result()
+            progress(result.episodes + result.duplicates)
+    if scores:
+        with transaction(workspace) as store:
+            late, bad = late_scores(workspace, store.arrivals, scores, table)
+            touched.update(store.arrivals.add_scores(late))
+        result.rejections += bad
+    if scorer:
+        touched.update(scorer.spooled())
+    with transaction(workspace) as store:
+        result.scored = len(store.episodes.scored(touched))
+        result.waiting_scores = store.arrivals.waiting_scores()
+    set_aside(workspace, result.rejections)
+    return result
+
+
+def collect_folders(workspace: WorkspaceFolder) -> list[str]:
+    """Imports each configured folder in which something changed. Gives what the user should hear of it."""
+    notes = score_spooled(workspace)
+    for name in workspace.config.traces.folders:
+        folder = workspace.root / Path(name).expanduser()
+        if not folder.is_dir():
+            notes.append(f"traces.folders names {folder}, which is not a folder.")
+            continue
+        with transaction(workspace) as store:
+            known = store.ledger.collected()
+        stamps = {path: stamp for path, stamp in _stamps(folder) if known.get(_key(path)) != stamp}
+        if not stamps:
+            continue
+        changed = {_unit(path, folder) for path in stamps}
+        result = import_traces(workspace, sorted(p for p in changed if p.exists() and changed.isdisjoint(p.parents)))
+        bad = [rejected for rejected in result.rejections if not Path(rejected.file).is_dir()]
+        notes += result.notes
+        if result.episodes or bad:
+            notes.append(
+                f"Imported {result.episodes} episodes from {name}"
+                + (f", and set {len(bad)} records aside." if bad else ".")
+            )
+        with transaction(workspace) as store:
+            store.ledger.mark_collected({_key(path): stamp for path, stamp in stamps.items()})
+    return notes
+
+
+def _store(workspace: WorkspaceFolder, batch: list[Row], result: Imported, touched: set[str]) -> None:
+    with transaction(workspace) as store:
+        bring_scores = {row.id for row in batch if row.score is not None}
+        touched |= bring_scores - store.episodes.scored(bring_scores)
+        added = store.arrivals.add(batch)
+    result.tool_calls += sum({row.id: row.tool_calls for row in batch if row.id in added}.values())
+    result.duplicates += len(batch) - len(added)
+    result.episodes += len(added)
+    touched |= added
+    let_others_in()
+
+
+def _stamps(folder: Path) -> Iterator[tuple[Path, str]]:
+    """Each file that is not hidden or empty, with its size and time."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        for path in (Path(parent, name) for name in names if not name.startswith(".")):
+            with suppress(OSError):  # A log was rotated just now, or a link is broken.
+                if (found := path.stat()).st_size:
+                    yield path, f"{found.st_size} {found.st_mtime_ns}"
+
+
+def _key(path: Path) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _unit(changed: Path, folder: Path) -> Path:
+    """What must be read again. Only a file of lines stands alone: other formats spread an episode over a folder."""
+    if LINE_FILE.search(changed.name):
+        return changed
+    home = changed.parent
+    return home.parent if home.name == "verifier" and home != folder else home
+
+
+def _batch(rows: Iterator[Row]) -> list[Row]:
+    batch, size = [], 0
+    for row in islice(rows, BATCH_EPISODES):
+        batch.append(row)
+        if (size := size + len(row.body)) > BATCH_CHARACTERS:
+            break
+    return batch
+
+
+def _redacted_row(workspace: WorkspaceFolder, trace: Trace) -> Row:
+    body = workspace.redactor.json(plain := serialised(trace))
+    return Row.of(trace if body is plain else parse_trace(body), body)
+
+
+def _usable(workspace: WorkspaceFolder, paths: Sequence[Path], result: Imported) -> Iterator[Trace]:
+    name, scored = workspace.config.traces.score_name, set[bool]()
+    for item in read(paths, workspace.config.tools, score_name=name):
+        if isinstance(item, Rejected):
+            result.rejections.append(item)
+        else:
+            scored.add(item.score is not None)
+            yield item
+    if name and scored == {False}:
+        result.notes.append(f"No episode has a score named {name!r}. Check --score-name, or score_name in [traces].")

@@ -1,0 +1,119 @@
+"""Scores from the user's own function, and from a table."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from nightschool.contract import Score
+from nightschool.envs.loading import load_function
+from nightschool.store.arrivals import Arrivals
+from nightschool.store.database import transaction
+from nightschool.store.intake import set_aside
+from nightschool.store.rows import Row
+from nightschool.traces.records import Rejected
+from nightschool.traces.scores import ScoreRow
+from nightschool.traces.trace import LateScore, Trace, serialised
+from nightschool.workspace import WorkspaceFolder
+
+BATCH = 200
+
+
+class Scorer:
+    """`[traces] scorer`. It may be a paid judge, so it is asked as seldom as possible."""
+
+    def __init__(self, workspace: WorkspaceFolder, rejections: list[Rejected]) -> None:
+        self._workspace, self._rejections = workspace, rejections
+        self._name = workspace.config.traces.scorer or ""
+        self._score: Callable[..., object] = load_function(self._name, workspace.root, "traces.scorer")
+
+    def arriving(self, traces: Iterator[Trace]) -> Iterator[Trace]:
+        """An episode that is stored with a score is asked about again only if it has grown."""
+        while some := list(islice(traces, BATCH)):
+            with transaction(self._workspace) as store:
+                known = store.episodes.scored(trace.id for trace in some)
+                known -= store.arrivals.grown([Row.of(t, serialised(t)) for t in some if t.id in known])
+            for trace in some:
+                needed = trace.score is None and not trace.missing and trace.id not in known
+                yield (self._scored(trace) or trace) if needed else trace
+
+    def spooled(self) -> list[str]:
+        """Scores what `Episode` and the proxy recorded without a score. Gives the ids that have one now."""
+        with transaction(self._workspace) as store:
+            declined = store.ledger.collected()
+            stamps = {id: f"{self._name} {steps}" for id, steps in store.arrivals.unscored_production().items()}
+        waiting, done = [id for id in stamps if declined.get(_mark(id)) != stamps[id]], list[str]()
+        for start in range(0, len(waiting), BATCH):
+            with transaction(self._workspace) as store:
+                traces = store.episodes.traces(waiting[start : start + BATCH])
+            answered = [trace for trace in map(self._scored, traces) if trace]
+            scores = [
+                (t.id, t.score, self._workspace.redactor.text(t.feedback)) for t in answered if t.score is not None
+            ]
+            with transaction(self._workspace) as store:
+                store.arrivals.fill_scores(scores)
+                store.ledger.mark_collected({_mark(t.id): stamps[t.id] for t in answered if t.score is None})
+            done += [id for id, _, _ in scores]
+        return done
+
+    def _scored(self, trace: Trace) -> Trace | None:
+        """None if the scorer crashed, which is not a low score."""
+        try:
+            value = self._score(trace.model_dump(mode="json"))
+            if value is None:
+                return trace
+            score = value if isinstance(value, Score) else Score(float(value))  # type: ignore[arg-type]
+        except (Exception, SystemExit) as error:
+            cause = " ".join(self._workspace.redactor.text(repr(error)).split())[:200]
+            reason = f"Episode {trace.id} has no score, because the scorer failed: {cause}"
+            self._rejections.append(Rejected(file="the scorer", line=None, reason=reason))
+            return None
+        return trace.but(score=score.value, feedback=score.feedback.encode(errors="replace").decode())
+
+
+def _mark(episode: str) -> str:
+    return f"scorer:{episode}"
+
+
+def score_spooled(workspace: WorkspaceFolder) -> list[str]:
+    """Gives what the user should hear of it."""
+    if not workspace.config.traces.scorer:
+        return []
+    crashes: list[Rejected] = []
+    Scorer(workspace, crashes).spooled()
+    return [f"The scorer failed on {len(crashes)} episodes. See {set_aside(workspace, crashes)}."] if crashes else []
+
+
+def late_scores(
+    workspace: WorkspaceFolder, arrivals: Arrivals, path: Path, rows: list[ScoreRow | Rejected]
+) -> tuple[list[LateScore], list[Rejected]]:
+    """A table's usable rows, and the rest."""
+    numbered = [(row.episode, row.task) for row in rows if isinstance(row, ScoreRow) and row.numbered]
+    if numbered and not arrivals.is_named(numbered):
+        rows = [row.but(episode=None) if isinstance(row, ScoreRow) and row.numbered else row for row in rows]
+    rows = _unambiguous(rows, path)
+    bad = [row for row in rows if isinstance(row, Rejected)]
+    scores = [
+        LateScore(
+            **row.model_dump(include={"episode", "task", "trial", "score"}),
+            feedback=workspace.redactor.text(row.feedback),
+        )
+        for row in rows
+        if isinstance(row, ScoreRow)
+    ]
+    return scores, [bad[0].but(whole_file=True), *bad[1:]] if bad and not scores else bad
+
+
+def _unambiguous(rows: list[ScoreRow | Rejected], path: Path) -> list[ScoreRow | Rejected]:
+    """Rows that give one name two scores are of different runs, and nothing says which is which."""
+    scores: dict[tuple[object, ...], set[float]] = {}
+    for row in rows:
+        if isinstance(row, ScoreRow):
+            scores.setdefault((row.episode, row.task, row.trial), set()).add(row.score)
+
+    def checked(row: ScoreRow | Rejected) -> ScoreRow | Rejected:
+        if isinstance(row, Rejected) or len(scores[row.episode, row.task, row.trial]) == 1:
+            return row
+        reason = f"Another row gives {row.episode or row.task!r} another score. Tell them apart by trial or episode_id."
+        return Rejected(file=str(path), line=row.line, reason=reason)
+
+    return list(map(checked, rows))

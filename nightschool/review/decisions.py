@@ -1,0 +1,101 @@
+"""Which version is active, and the three things that a person can do about it."""
+
+import asyncio
+
+from nightschool.components.patches import touches_pinned
+from nightschool.components.versions import Version
+from nightschool.errors import BadInput
+from nightschool.records.runs import AuditEntry, Proposal
+from nightschool.runs.task_set import TaskSet
+from nightschool.store.active import rolled_back
+from nightschool.store.database import Store, transaction
+from nightschool.workspace import WorkspaceFolder
+
+
+def approve(workspace: WorkspaceFolder, patch: str, who: str, why: str) -> tuple[Proposal, bool]:
+    """Loads the environment to check that the patch is not stale, then applies it. Call it outside an event loop."""
+    with transaction(workspace) as store:
+        pending = store.ledger.proposal(patch).status == "pending"
+    fingerprint = asyncio.run(TaskSet.load(workspace).fingerprint(workspace.config)) if pending else ""
+    return apply(workspace, patch, fingerprint, who, why)
+
+
+def apply(workspace: WorkspaceFolder, patch: str, fingerprint: str, who: str, why: str = "") -> tuple[Proposal, bool]:
+    """Applies a passed patch, and says whether this call did. Approving an applied patch changes nothing."""
+    with transaction(workspace) as store:
+        proposal = store.ledger.proposal(patch)
+        if proposal.id in rolled_back(store):
+            raise BadInput(
+                f"Patch {proposal.id} was rolled back. Return to it with `nightschool rollback {proposal.version}`."
+            )
+        if proposal.status == "applied":
+            return proposal, False
+        if objection := _objection_to(proposal, store.ledger.active_version(), fingerprint):
+            raise BadInput(f"Patch {proposal.id} cannot be approved: {objection}")
+        if pinned := touches_pinned(proposal.patch, workspace.config.memory.pinned):
+            raise BadInput(
+                f"Patch {proposal.id} changes {', '.join(pinned)}, which memory.pinned now protects. "
+                "Reject the patch, or remove the pin."
+            )
+        workspace.versions.load(proposal.version)  # Refuses a folder that was edited since the gate saw it.
+        entry = AuditEntry(who=who, action="approve", subject=proposal.id, why=why, version=proposal.version)
+        _log(store, workspace, entry)
+        store.ledger.save(proposal := proposal.but(status="applied"))
+    return proposal, True
+
+
+def _objection_to(proposal: Proposal, active: str | None, fingerprint: str) -> str | None:
+    again = "The next `nightschool evolve` gates it again."
+    match proposal.status:
+        case "pending" if proposal.parent != active:
+            return f"it is stale, because its parent {proposal.parent} is no longer the active version. {again}"
+        case "pending" if proposal.fingerprint != fingerprint:
+            return (
+                f"it is stale, because the model, instructions, tools or held-out tasks have changed. {again} "
+                "If your instructions or tasks hold the current date, give the environment a fixed one."
+            )
+        case "pending":
+            return None
+        case "gating":
+            return "its test is not finished. The next `nightschool evolve` resumes it."
+        case "runner-up":
+            return "another patch of its night gained more. It is gated again once that one is decided."
+        case "not admitted":
+            return f"it did not pass the gate. {proposal.verdict.reason if proposal.verdict else ''}"
+        case _:
+            return f"it was {proposal.status}. `nightschool status` lists the pending patches."
+
+
+def reject(workspace: WorkspaceFolder, patch: str, who: str, why: str = "") -> tuple[Proposal, bool]:
+    """No night proposes a rejected patch again."""
+    with transaction(workspace) as store:
+        proposal = store.ledger.proposal(patch)
+        if proposal.status == "rejected":
+            return proposal, False
+        if proposal.status == "applied" and proposal.id not in rolled_back(store):
+            raise BadInput(f"Patch {proposal.id} is already applied. Undo it with `nightschool rollback`.")
+        _log(store, workspace, AuditEntry(who=who, action="reject", subject=proposal.id, why=why))
+        store.ledger.save(proposal := proposal.but(status="rejected"))
+    return proposal, True
+
+
+def rollback(workspace: WorkspaceFolder, version: str | None, who: str, why: str = "") -> Version:
+    """To the active version's parent, or to any version that was once active, and so never past the gate."""
+    if version == "":
+        raise BadInput("The version is empty. Name one, or give none to return to the previous one.")
+    with transaction(workspace) as store:
+        # It is not loaded when the target is named, because a damaged version is one reason to roll back.
+        active = store.ledger.active_version()
+        if not active or not (wanted := version or workspace.versions.load(active).parent):
+            raise BadInput("The active version is the first one, so there is nothing to roll back to.")
+        matches = {e.version for e in store.ledger.audit() if e.version and e.version.startswith(wanted)}
+        if len(matches) != 1:
+            raise BadInput(f"{wanted!r} does not name one version that was once active. `nightschool log` lists them.")
+        target = workspace.versions.load(matches.pop())
+        if target.id != active:
+            _log(store, workspace, AuditEntry(who=who, action="rollback", subject=active, why=why, version=target.id))
+    return target
+
+
+def _log(store: Store, workspace: WorkspaceFolder, entry: AuditEntry) -> None:
+    store.ledger.append(entry.but(why=workspace.redactor.text(entry.why)))

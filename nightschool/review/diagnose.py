@@ -1,0 +1,127 @@
+"""Diagnosis of the stored traces, outside a night. It changes no memory."""
+
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import replace
+
+from nightschool.contract import Task
+from nightschool.envs.command import read_tasks
+from nightschool.envs.loading import load_environment
+from nightschool.errors import BadInput, RunFailed
+from nightschool.frozen import Frozen
+from nightschool.gate.splits import assign
+from nightschool.ingest.scoring import score_spooled
+from nightschool.llm.budget import Budget, OutOfBudget
+from nightschool.llm.model import connect
+from nightschool.meta.agent import MetaAgent
+from nightschool.meta.clusters import pass_hat
+from nightschool.meta.reading import error_shape
+from nightschool.meta.screen import Screen
+from nightschool.records.diagnosis import Diagnosis
+from nightschool.runs.evidence import SAMPLE, load_evidence, meta_model, sealed_tasks
+from nightschool.runs.lifecycle import require_prices
+from nightschool.runs.observer import Observer
+from nightschool.store.database import transaction
+from nightschool.store.episodes import ToolErrors
+from nightschool.store.intake import drain
+from nightschool.traces.trace import Call, Observation
+from nightschool.workspace import WorkspaceFolder
+
+LISTED_ERRORS = 50
+
+
+class ToolError(Frozen):
+    tool: str
+    error: str
+    count: int
+
+
+class Findings(Frozen):
+    version: str
+    episodes: int
+    failures: int
+    unscored: int
+    lost: int
+    """Ended by infrastructure or the environment, and so neither passed nor failed."""
+    read: int
+    """The episodes that the clusters come from. Every other figure is of all `episodes`."""
+    pass_k: dict[int, float]
+    clusters: tuple[Diagnosis, ...]
+    errors: tuple[ToolError, ...]
+    notes: tuple[str, ...]
+
+
+async def diagnose(workspace: WorkspaceFolder, use_meta: bool, observer: Observer) -> Findings:
+    drain(workspace)
+    config = workspace.config.meta if use_meta else None
+    version, notes = workspace.versions.active(), score_spooled(workspace)
+    with transaction(workspace) as store:
+        if not (ids := store.episodes.teachable(version.id, SAMPLE)) and (
+            older := store.episodes.newest_taught_version()
+        ):
+            ids = store.episodes.teachable(older, SAMPLE)
+            notes.append(f"The active version has no traces yet. These are of version {older}.")
+            try:
+                version = workspace.versions.load(older)
+            except BadInput:
+                version = replace(version, id=older)
+                notes.append("That version is not in this workspace, so they are read against the active memory.")
+    unsaved = _sealed_in_environment(workspace, notes)
+    evidence = load_evidence(workspace, version.memory, ids, unsaved)
+    withheld = sorted(set(ids) - {trace.id for trace in evidence.traces})
+    with transaction(workspace) as store:
+        sealed, prompts = sealed_tasks(workspace, store, unsaved)
+        totals, trials = store.episodes.totals(version.id, sealed), store.episodes.trials(version.id, sealed)
+        errors = store.episodes.tool_errors(version.id, sealed, prompts, withheld)
+    with ExitStack() as stack:
+        agent = MetaAgent(Screen(evidence, (), ()), notes=notes)
+        if config and evidence.failing:
+            require_prices(workspace.config)
+            model = stack.enter_context(connect(config, workspace.root, observer.say))
+            model.budget = Budget(workspace.config.budget)
+            agent.model = meta_model(workspace, model, None)
+        try:
+            diagnosed = await agent.diagnose()
+        except OutOfBudget as limit:
+            raise RunFailed(f"{limit}. Raise it, or pass --no-meta.") from None
+    return Findings(
+        version=version.id,
+        episodes=totals.traces,
+        failures=totals.failures,
+        unscored=totals.unscored,
+        lost=totals.infrastructure + totals.environment,
+        read=len(evidence.traces),
+        pass_k={k: round(value, 4) for k, value in pass_hat(trials).items()},
+        clusters=tuple(diagnosis for _, diagnosis in diagnosed),
+        errors=_recurring(errors),
+        notes=tuple(agent.notes),
+    )
+
+
+def _recurring(errors: list[ToolErrors]) -> tuple[ToolError, ...]:
+    """Messages that differ only in their ids are one error, by the same rule as in the clusters."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for tool, message, quoted, times in errors:
+        call = Call(name=tool, arguments={value: value for value in quoted})
+        counts[tool, error_shape(Observation(call=call, content=message))] += times
+    ranked = sorted(counts, key=lambda key: (-counts[key], key))[:LISTED_ERRORS]
+    return tuple(ToolError(tool=tool, error=shape, count=counts[tool, shape]) for tool, shape in ranked)
+
+
+def _sealed_in_environment(workspace: WorkspaceFolder, notes: list[str]) -> list[Task]:
+    """Only the tasks are loaded: nothing is run, so neither `[agent]` nor a sandbox is needed."""
+    config = workspace.config
+    if not config.environment:
+        return []
+    try:
+        if config.environment == "command" and config.command:
+            tasks = read_tasks(workspace.root / config.command.tasks)
+        else:
+            _, tasks = load_environment(workspace)
+        with transaction(workspace) as store:
+            splits = assign(tasks, *store.ledger.splits())
+    except BadInput as error:
+        cause = workspace.redactor.text(str(error))
+        notes.append(f"Traces of held-out and test tasks may show here, because the tasks cannot be loaded: {cause}")
+        return []
+    return [task for task in tasks if splits[task.id] != "train"]

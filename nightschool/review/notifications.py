@@ -1,0 +1,88 @@
+"""Telling a webhook of a pending patch or a failed night. Nothing here can fail a night."""
+
+import json
+import os
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from http.client import HTTPException
+from typing import Any
+
+from filelock import FileLock
+
+from nightschool.errors import NightschoolError
+from nightschool.report.review import points
+from nightschool.review.status import read_state, record_attempt
+from nightschool.runs.lock import WorkspaceBusy
+from nightschool.workspace import WorkspaceFolder
+
+TIMEOUT_SECONDS = 10
+
+Say = Callable[[str], None]
+
+
+@contextmanager
+def announced(workspace: WorkspaceFolder, say: Say) -> Iterator[None]:
+    """Around a run. One that found the workspace busy did not fail, and the holder will tell of its own."""
+    try:
+        yield
+    except WorkspaceBusy:
+        raise
+    except Exception as error:
+        announce_failure(workspace, workspace.describe(error), say)
+        raise
+    record_attempt(workspace)
+    announce_pending(workspace, say)
+
+
+def announce_failure(workspace: WorkspaceFolder, error: str, say: Say) -> None:
+    record_attempt(workspace, error)
+    # Chat services read `text` as markup, so the error, which may quote a model or a tool, stays out of it.
+    _post(workspace, {"event": "failed", "text": "A night failed. See `nightschool status`.", "error": error}, say)
+
+
+def announce_pending(workspace: WorkspaceFolder, say: Say) -> None:
+    """Tells of each pending patch once. One that could not be told of is tried again at the next call."""
+    if not (workspace.config.approval.webhook or workspace.config.approval.webhook_env):
+        return
+    told = workspace.data / "announced"
+    try:
+        told.mkdir(parents=True, exist_ok=True)
+        with FileLock(told / ".lock"):
+            for patch in read_state(workspace).pending:
+                component, gain = patch.patch.component, patch.verdict.gain if patch.verdict else 0.0
+                text = f"Patch {patch.id} to {component} ({points(gain)} points) awaits approval."
+                event = {"event": "pending", "text": text, "patch": patch.id, "component": component, "gain": gain}
+                if not (told / patch.id).exists() and _post(workspace, event, say):
+                    (told / patch.id).touch()
+    except (OSError, NightschoolError) as error:
+        say(f"The webhook was not told: {error}")
+
+
+def _post(workspace: WorkspaceFolder, event: dict[str, Any], say: Say) -> bool:
+    approval = workspace.config.approval
+    url = os.environ.get(approval.webhook_env or "") or approval.webhook
+    if not url and not approval.webhook_env:
+        return False
+    if not url or not url.startswith(("http://", "https://")):
+        problem = f"{approval.webhook_env} does not hold a URL. Export it, or correct approval.webhook_env"
+    elif not (problem := _deliver(url, event | {"workspace": str(workspace.root)})):
+        return True
+    say(f"The webhook was not told: {problem}.")
+    return False
+
+
+def _deliver(url: str, event: dict[str, Any]) -> str:
+    """What went wrong, in words that never quote the URL, which may be a secret."""
+    # With no handler for redirects, one is an answer like any other, and the URL goes to no third party.
+    opener = urllib.request.OpenerDirector()
+    for handler in (urllib.request.ProxyHandler(), urllib.request.HTTPHandler(), urllib.request.HTTPSHandler()):
+        opener.add_handler(handler)
+    try:
+        request = urllib.request.Request(url, json.dumps(event).encode(), {"Content-Type": "application/json"})
+        with opener.open(request, timeout=TIMEOUT_SECONDS) as response:
+            return "" if 200 <= response.status < 300 else f"it answered {response.status}. Check its URL"
+    except (OSError, ValueError, HTTPException) as error:
+        reason = error.reason if isinstance(error, urllib.error.URLError) else error
+        return f"it could not be reached ({type(reason).__name__}). Check its URL"

@@ -1,0 +1,81 @@
+"""One batch of episodes on a Dask worker. It brings all that it needs but code and keys, and leaves nothing behind."""
+
+import asyncio
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nightschool.components.versions import Version
+from nightschool.config import Config
+from nightschool.errors import BadInput, NightschoolError
+from nightschool.llm.budget import Budget, Share
+from nightschool.llm.limit import Limit
+from nightschool.llm.model import connect
+from nightschool.runs.executor import LocalExecutor, Planned
+from nightschool.runs.task_set import runner_for, task_digest
+from nightschool.traces.trace import Trace, Usage, serialised
+from nightschool.workspace import WorkspaceFolder
+
+
+@dataclass(frozen=True)
+class Batch:
+    root: str
+    config: Config
+    versions: dict[str, Version]
+    episodes: list[tuple[Trace, str, str]]
+    """Each one's header, version and task digest. A task's data need not pickle, so the worker finds its own."""
+    share: Share
+    ceiling: int
+    width: float
+    """Where the worker's last batch left its limit."""
+
+
+@dataclass
+class Returned:
+    traces: list[str] = field(default_factory=list)
+    """As JSON, with the worker's own secrets redacted."""
+    spent: Usage = field(default_factory=Usage)
+    width: float = 1
+    exhausted: str = ""
+    error: NightschoolError | None = None
+
+
+def play(batch: Batch) -> Returned:
+    returned = Returned()
+    try:
+        asyncio.run(_play(batch, returned))
+    except NightschoolError as error:  # The episodes that had finished go home all the same.
+        returned.error = error
+    return returned
+
+
+async def _play(batch: Batch, returned: Returned) -> None:
+    workspace = WorkspaceFolder(Path(batch.root) if Path(batch.root).is_dir() else Path.cwd(), batch.config)
+    _forget_code_in(workspace.root)
+    runner, wanted = runner_for(workspace), {header.task for header, _, _ in batch.episodes}
+    tasks = {task_digest(task): task for task in runner.tasks if task.id in wanted}
+    if unknown := [header.task for header, _, task in batch.episodes if task not in tasks]:
+        raise BadInput(
+            f"A Dask worker's task {unknown[0]} is missing or differs. Give it this workspace's code and tasks, "
+            "and restart it."
+        )
+    planned = [Planned(tasks[task], batch.versions[version], header) for header, version, task in batch.episodes]
+
+    async def keep(trace: Trace) -> None:
+        returned.traces.append(workspace.redactor.json(serialised(trace)))
+
+    with connect(batch.config.require_agent(), workspace.root) as model:
+        model.budget, model.limit = Budget.of(batch.share), Limit(batch.ceiling, batch.width)
+        try:
+            async with runner.running(model):
+                returned.exhausted = await LocalExecutor(runner, model).run(planned, keep)
+        finally:
+            returned.spent, returned.width = model.budget.spent, model.limit.width
+
+
+def _forget_code_in(root: Path) -> None:
+    """A standing worker would otherwise go on with last week's tools and grader."""
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        if file.startswith(str(root / name.partition(".")[0])) and name.partition(".")[0] != "nightschool":
+            del sys.modules[name]

@@ -1,0 +1,68 @@
+"""Episodes at once under the model's limit and budget, in the night's own process or on a worker."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from nightschool.components.versions import Version
+from nightschool.contract import Task
+from nightschool.envs.runner import Runner
+from nightschool.llm.budget import OutOfBudget
+from nightschool.llm.model import Model
+from nightschool.traces.trace import Trace
+
+Keep = Callable[[Trace], Awaitable[None]]
+"""Takes each trace as its episode ends."""
+
+
+class Planned(NamedTuple):
+    task: Task
+    version: Version
+    header: Trace
+
+
+class Executor(Protocol):
+    """Where episodes run."""
+
+    async def run(self, episodes: Sequence[Planned], keep: Keep) -> str:
+        """Begins them in order. Gives the budget's limit that stopped it, or else nothing."""
+
+
+@dataclass(frozen=True)
+class LocalExecutor:
+    runner: Runner
+    model: Model
+
+    async def run(self, episodes: Sequence[Planned], keep: Keep) -> str:
+        exhausted, playing, ended = "", 0, asyncio.Event()
+
+        async def play(episode: Planned) -> None:
+            nonlocal exhausted, playing
+            trace = await self.runner.run(*episode, self.model)
+            if self.model.side_down:
+                raise self.model.side_down
+            if trace.ending == "out_of_budget":
+                exhausted = trace.error
+            await keep(trace)
+            playing -= 1
+            ended.set()
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for episode in episodes:
+                    while not self.model.limit.has_room(playing):
+                        ended.clear()
+                        await ended.wait()
+                    if exhausted:
+                        break
+                    try:
+                        self.model.budget.start_episode()
+                    except OutOfBudget as limit:
+                        exhausted = str(limit)
+                        break
+                    playing += 1
+                    group.create_task(play(episode))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        return exhausted

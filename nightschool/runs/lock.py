@@ -1,0 +1,48 @@
+"""One run at a time in a workspace. The system releases the lock when its holder dies."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from nightschool.errors import RunFailed
+from nightschool.files import write_atomically
+from nightschool.records.runs import now
+from nightschool.workspace import WorkspaceFolder
+
+
+class WorkspaceBusy(RunFailed):
+    """Another process is running a night, a proposal or an evaluation."""
+
+
+def is_held(workspace: WorkspaceFolder) -> bool:
+    try:
+        with _lock(workspace).acquire(blocking=False) as lock:
+            return lock.lock_counter > 1
+    except Timeout:
+        return True
+
+
+def _lock(workspace: WorkspaceFolder) -> BaseFileLock:
+    workspace.data.mkdir(exist_ok=True)
+    return FileLock(workspace.data / "run.lock", is_singleton=True)
+
+
+@contextmanager
+def exclusive(workspace: WorkspaceFolder, what: str) -> Iterator[None]:
+    """One thread may nest these."""
+    lock, holder = _lock(workspace), workspace.data / "run.holder"
+    try:
+        lock.acquire(timeout=0.5)
+    except Timeout:
+        who = holder.read_text("utf-8") if holder.exists() else "another process"
+        raise WorkspaceBusy(f"The workspace is held by {who}. Wait for it to end, or stop it.") from None
+    try:
+        if lock.lock_counter == 1:
+            since = f"{now():%Y-%m-%d %H:%M} UTC"
+            write_atomically(holder, f"`{what}` (pid {os.getpid()} on {socket.gethostname()}, since {since})")
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,78 @@
+"""The tasks, their splits, and the fingerprint of everything that a verdict depends on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from nightschool.config import Config
+from nightschool.contract import Split, Task
+from nightschool.envs.runner import ReferenceRunner, Runner
+from nightschool.errors import BadInput
+from nightschool.frozen import digest
+from nightschool.gate.power import MIN_TASKS
+from nightschool.gate.splits import assign
+from nightschool.store.database import transaction
+from nightschool.workspace import WorkspaceFolder
+
+_SAMPLING = dict.fromkeys(("model", "temperature", "max_tokens"), True)
+_BEHAVIOUR: dict[str, Any] = _SAMPLING | {
+    "tool_calls": True,
+    "max_steps": True,
+    "conversation": True,
+    "side": _SAMPLING,
+}
+
+
+@dataclass(frozen=True)
+class TaskSet:
+    runner: Runner
+    splits: dict[str, Split]
+
+    @classmethod
+    def load(cls, workspace: WorkspaceFolder) -> "TaskSet":
+        """Stores nothing: an assignment becomes binding when a run uses it."""
+        runner = runner_for(workspace)
+        with transaction(workspace) as store:
+            return cls(runner, assign(runner.tasks, *store.ledger.splits()))
+
+    def split(self, name: Split) -> list[Task]:
+        return sorted((task for task in self.runner.tasks if self.splits[task.id] == name), key=lambda t: t.id)
+
+    def require_heldout(self) -> None:
+        if (count := len(self.split("heldout"))) < MIN_TASKS:
+            raise BadInput(
+                f"The gate needs at least {MIN_TASKS} held-out tasks, and {count} of the {len(self.splits)} tasks "
+                'are held out. Add tasks (half go to that split), or give some split = "heldout".'
+            )
+
+    async def fingerprint(self, config: Config) -> str:
+        heldout = self.split("heldout")
+        return digest(
+            {
+                "agent": config.require_agent().model_dump(include=_BEHAVIOUR, exclude_defaults=True),
+                "cap": config.memory.max_tokens,
+                "tools": config.tools.model_dump(exclude_defaults=True),
+                "world": await self.runner.describe(heldout or self.runner.tasks),
+                "heldout": [[task.id, task.prompt, _plain(task.data)] for task in heldout],
+            }
+        )
+
+
+def task_digest(task: Task) -> str:
+    return digest([task.id, task.prompt, _plain(task.data)])
+
+
+def _plain(value: Any) -> Any:
+    """The JSON part of a task's data. Any other object may print differently in each process."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items() if isinstance(key, str | int)}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value if isinstance(value, str | int | float) else None
+
+
+def runner_for(workspace: WorkspaceFolder) -> Runner:
+    if workspace.config.environment == "command":
+        from nightschool.proxy.runner import CommandRunner  # Only this one needs aiohttp.
+
+        return CommandRunner(workspace)
+    return ReferenceRunner(workspace)

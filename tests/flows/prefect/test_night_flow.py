@@ -1,0 +1,160 @@
+"""`evolve` as a Prefect flow, in a process of its own, on the scripted model."""
+
+import base64
+import sqlite3
+import subprocess
+import sys
+import threading
+import urllib.error
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+from nightschool.flows.prefect import server as prefect
+from nightschool.review.status import read_state
+from tests.support.clerk import clerk
+from tests.support.prefect_server import api, eventually, free_port, is_down, runs
+from tests.support.server import Raw
+from tests.support.workspaces import command, make_workspace
+
+KEY = "a-key-that-looks-like-no-other-7391"
+
+
+def of_run(url, kind, run):
+    return api(url, f"/{kind}/filter", {"flow_runs": {"id": {"any_": [run["id"]]}}})
+
+
+def log_of(url, run):
+    return [line["message"] for line in api(url, "/logs/filter", {"logs": {"flow_run_id": {"any_": [run["id"]]}}})]
+
+
+def files_with(text, *folders):
+    files = [path for folder in folders for path in Path(folder).rglob("*") if path.is_file()]
+    assert any(path.name == "prefect.db" for path in files)
+    return [path for path in files if text.encode() in path.read_bytes()]
+
+
+@contextmanager
+def stuck_night(workspace, server, env=None):
+    """An `evolve` whose model has stopped answering."""
+    release = threading.Event()
+    server.script = lambda body: release.wait() and clerk(body)
+    line = [sys.executable, "-m", "nightschool", "evolve", "--workspace", workspace.root]
+    with subprocess.Popen(line, env=env, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            eventually(lambda: server.requests or process.poll() is not None)
+            assert server.requests, process.stderr.read()
+            yield process, release
+        finally:
+            process.kill()
+            release.set()
+
+
+def test_the_ui_shows_a_night_as_it_runs_and_holds_no_key(tmp_path, server, prefect_env):
+    url, env = prefect_env["PREFECT_API_URL"], prefect_env | {"OPENAI_API_KEY": KEY}
+    workspace = make_workspace(tmp_path / "shown", server.url)
+    with stuck_night(workspace, server, env) as (process, release):
+        (night,) = runs(url, workspace)
+        (bar,) = eventually(lambda: of_run(url, "artifacts", night))
+        assert (night["state_type"], night["name"], bar["description"]) == ("RUNNING", "night-1", "0 of 8")
+        release.set()
+        assert process.wait(180) == 0
+
+    now = read_state(workspace)
+    patch = now.pending[0].id
+    assert runs(url, workspace)[0]["state_type"] == "COMPLETED"
+    stages = {"collect", "diagnose", "patch", f"gate {patch} (working_memory)"}
+    eventually(lambda: {t["name"] for t in of_run(url, "task_runs", night) if t["state_name"] == "Completed"} == stages)
+    artifacts = {artifact["key"]: artifact["data"] for artifact in of_run(url, "artifacts", night)}
+    assert "+++ b/working_memory.yaml" in artifacts[f"patch-{patch}"]
+    assert "sum of differences" in artifacts[f"gate-{patch}"]
+    assert "working_memory" in artifacts["diagnoses"] and str(now.last_night.episodes) in artifacts["cost"]
+    assert artifacts["progress-training-tasks"] == 100
+    assert any("episodes failed" in line for line in log_of(url, night))
+    assert KEY in str(server.headers) and not files_with(KEY, workspace.root, env["PREFECT_HOME"])
+
+
+def test_a_wrong_key_fails_the_night_with_one_message_and_is_stored_nowhere(tmp_path, server, prefect_env):
+    url, env = prefect_env["PREFECT_API_URL"], prefect_env | {"OPENAI_API_KEY": KEY}
+    refusal = Raw(401, f'{{"error": {{"message": "Incorrect key {KEY} \\u001b[2J"}}}}')
+    server.script = lambda body: Raw(200) if "event" in body else refusal
+    workspace = make_workspace(tmp_path / "refused", server.url, approval={"webhook": server.url})
+
+    done = command("evolve", "--workspace", workspace.root, env=env)
+
+    assert done.code == 1 and done.err.count("The API key is wrong") == 1
+    assert "Traceback" not in done.err and "Warning" not in done.err
+    (night,) = runs(url, workspace)
+    assert night["state_type"] == "FAILED" and "The API key is wrong" in night["state"]["message"]
+    assert "\x1b" not in night["state"]["message"] + "".join(log_of(url, night))
+    assert [body["event"] for body in server.requests if "event" in body] == ["failed"]
+    assert KEY not in str(server.requests) and not files_with(KEY, workspace.root, env["PREFECT_HOME"])
+
+
+@pytest.mark.exhaustive
+def test_the_next_night_closes_a_killed_one(tmp_path, server, prefect_env):
+    url, workspace = prefect_env["PREFECT_API_URL"], make_workspace(tmp_path / "killed", server.url)
+    with stuck_night(workspace, server, prefect_env):
+        eventually(lambda: of_run(url, "task_runs", runs(url, workspace)[0]))
+    assert command("evolve", "--workspace", workspace.root, env=prefect_env).code == 0
+    killed, resumed = runs(url, workspace)
+    assert (killed["state_type"], resumed["state_type"], resumed["name"]) == ("CRASHED", "COMPLETED", "night-1")
+    assert [task["state_type"] for task in of_run(url, "task_runs", killed)] == ["CRASHED"]
+
+
+@pytest.mark.exhaustive
+def test_an_unreachable_server_is_named_without_its_password(workspace, prefect_env):
+    url = f"127.0.0.1:{free_port()}/api"
+    done = command(
+        "evolve", "--workspace", workspace.root, env=prefect_env | {"PREFECT_API_URL": f"http://a:hush@{url}"}
+    )
+    assert done.code == 1 and url in done.err and "PREFECT_API_URL" in done.err
+    assert "hush" not in done.err and "Traceback" not in done.err
+
+
+@pytest.mark.exhaustive
+def test_cancel_in_the_ui_ends_the_night(tmp_path, server, prefect_env):
+    url, workspace = prefect_env["PREFECT_API_URL"], make_workspace(tmp_path / "cancelled", server.url)
+    with stuck_night(workspace, server, prefect_env) as (process, _):
+        api(url, f"/flow_runs/{runs(url, workspace)[0]['id']}/set_state", {"state": {"type": "CANCELLING"}})
+        assert process.wait(60) == 1 and "Cancelled in Prefect" in process.stderr.read()
+    assert runs(url, workspace)[0]["state_type"] == "CANCELLED"
+
+
+@pytest.mark.exhaustive
+def test_a_night_outlives_the_server_that_it_reports_to(workspace, server, tmp_path, prefect_env):
+    with prefect.full_server(tmp_path / "prefect", "127.0.0.1", 0) as own:
+        own.wait_until_ready()
+        with stuck_night(workspace, server, prefect_env | {"PREFECT_API_URL": own.address.api}) as (process, release):
+            own.process.kill()
+            release.set()
+            said = process.communicate(timeout=120)[1]
+    assert process.returncode == 0 and "incomplete" in said and "Traceback" not in said
+
+
+@pytest.mark.exhaustive
+def test_with_a_stale_record_a_temporary_server_keeps_the_night(workspace, server):
+    prefect.record_served(workspace, prefect.Address(server.url))
+    assert command("evolve", "--workspace", workspace.root).code == 0
+    with closing(sqlite3.connect(workspace.data / "prefect" / "prefect.db")) as data:
+        assert data.execute("SELECT state_name FROM task_run").fetchall() == [("Completed",)] * 4
+
+
+@pytest.mark.exhaustive
+def test_the_temporary_server_has_a_password_and_ends_with_a_killed_parent(tmp_path):
+    script = """import sys, pathlib, nightschool.flows.prefect.server as s
+with s.temporary_server(pathlib.Path(sys.argv[1])) as own:
+    own.wait_until_ready(); print(own.address.api, own.address.auth, flush=True); own.process.wait()"""
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path], stdout=subprocess.PIPE, text=True) as parent:
+        try:
+            url, password = parent.stdout.readline().split()
+            with pytest.raises(urllib.error.HTTPError, match="401"):
+                api(url, "/flows/filter", {})
+            assert (
+                api(url, "/flows/filter", {}, {"Authorization": b"Basic " + base64.b64encode(password.encode())}) == []
+            )
+        finally:
+            parent.kill()
+    eventually(lambda: is_down(url))
+    assert not files_with(password, tmp_path)
