@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.nights import bundled_workspace
 from benchmarks.recorded import NoReply, Recording
-from nightschool.cli.terminal import Terminal, table
+from nightschool.cli.terminal import Terminal
 from nightschool.components.memory import read_memory
 from nightschool.components.patches import PATCH_TYPES
 from nightschool.components.versions import Version
@@ -24,6 +24,7 @@ from nightschool.meta.agent import Draft, MetaAgent
 from nightschool.meta.clusters import Cluster, find_clusters
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.screen import Screen
+from nightschool.printable import table
 from nightschool.records.diagnosis import Diagnosis
 from nightschool.report.review import points
 from nightschool.runs.lifecycle import open_run

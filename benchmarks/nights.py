@@ -5,12 +5,13 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from nightschool.cli.terminal import Terminal, table
-from nightschool.cli.views import arms_lines
+from nightschool.cli.terminal import Terminal
 from nightschool.envs.loading import BUNDLED
 from nightschool.evaluation.sealed_test import evaluate
 from nightschool.flows.night import run_night
+from nightschool.printable import table
 from nightschool.report.review import points
+from nightschool.results.scores import SealedTest
 from nightschool.review.diagnose import diagnose
 from nightschool.workspace import WorkspaceFolder
 from tests.support.workspaces import make_workspace
@@ -40,7 +41,7 @@ async def run(workspace: WorkspaceFolder, nights: int) -> None:
                 (night.run.id, patch.patch.component, *figures, patch.verdict.outcome, patch.status, patch.rationale)
             )
     sealed, left = await evaluate(workspace, 1, terminal, ["all"], 2), await diagnose(workspace, False, terminal)
-    print(*table(rows), *arms_lines(sealed), "What still fails in training:", sep="\n")
+    print(*table(rows), SealedTest.of(sealed), "What still fails in training:", sep="\n")
     print(
         *table([(c.first_in, c.component, c.summary) for c in left.clusters if c.first_in], "  "), sep="\n", flush=True
     )

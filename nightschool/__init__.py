@@ -1,20 +1,27 @@
 """Nightschool improves a frozen LLM agent by evolving its memory.
 
-The names in `__all__` are the public Python API. Everything else in the package is internal.
+The public Python API is the names in `__all__` and `nightschool.flows.nightly`. docs/python-api.md describes it.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from nightschool.errors import BadInput, NightschoolError, RunFailed
+
 if TYPE_CHECKING:
+    from nightschool.api import Workspace
     from nightschool.contract import Environment, Score, Task, Tool, ToolResult, World
     from nightschool.harness.episode import Episode
+    from nightschool.runs.observer import Observer
 
 __all__ = ["Environment", "Episode", "Score", "Task", "Tool", "ToolResult", "World"]
+__all__ += ["BadInput", "NightschoolError", "Observer", "RunFailed", "Workspace"]
+
+_MODULES = {"Episode": "harness.episode", "Observer": "runs.observer", "Workspace": "api"}
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, so that `nightschool --help` imports none of it.
+    # A name is imported on first use, so that `import nightschool` and `nightschool --help` stay fast.
     if name not in __all__:
         raise AttributeError(f"module 'nightschool' has no attribute {name!r}")
-    return getattr(import_module("nightschool.harness.episode" if name == "Episode" else "nightschool.contract"), name)
+    return getattr(import_module(f"nightschool.{_MODULES.get(name, 'contract')}"), name)

@@ -8,8 +8,8 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from nightschool.cli import parser
 from nightschool.components.memory import Memory, read_memory, write_memory
+from tests.support.commands import parse
 from tests.support.quiz import pupil, rows
 from tests.support.workspaces import make_workspace
 
@@ -29,7 +29,7 @@ def commands(page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_every_command_is_accepted(page):
-    assert all(parser().parse_args(line) for line in commands(page))
+    assert all(parse(line) for line in commands(page))
 
 
 @pytest.mark.parametrize("sample", samples("docs/memory.md", "yaml"), ids=lambda sample: sample.partition(":")[0])

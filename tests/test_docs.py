@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from nightschool.cli import parser
 from nightschool.config import Config, load_config
+from tests.support.commands import TOP
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -12,8 +12,8 @@ REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
 
 
 def test_the_reference_names_every_command_and_flag():
-    commands = parser()._subparsers._group_actions[0].choices
-    flags = {flag for command in commands.values() for flag in command._option_string_actions} - {"-h", "--help"}
+    commands = TOP.commands
+    flags = {flag for command in commands.values() for each in command.params for flag in each.opts if flag[0] == "-"}
     assert [name for name in commands if f"`{name}" not in REFERENCE] == []
     assert [flag for flag in flags if flag not in REFERENCE] == []
 

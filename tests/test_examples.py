@@ -4,12 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+from nightschool import Workspace
 from nightschool.components.memory import Memory
 from nightschool.components.versions import Version
 from nightschool.components.working_memory import WorkingMemory
 from nightschool.envs.command import read_tasks
 from nightschool.traces.trace import parse_trace
 from nightschool.workspace import WorkspaceFolder
+from tests.support.prefect_server import api, eventually, runs
 from tests.support.workspaces import make_workspace
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -70,3 +72,36 @@ def test_a_loop_gains_memory_in_ten_lines_and_imports_nothing_heavy(tmp_path, se
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "nightschool" in imported
     assert imported.isdisjoint({"prefect", "litellm", "duckdb"})
+
+
+def python(*arguments, env, answer=None):
+    line = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(line, env=env, input=answer, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_a_script_runs_a_night_reads_the_patch_and_approves_it(tmp_path, server, prefect_env):
+    home = make_workspace(tmp_path / "scripted", server.url)
+
+    printed = python(EXAMPLES / "python_api" / "night_and_approve.py", home.root, env=prefect_env, answer="y\n")
+
+    assert "+board: next" in printed and f"Version {home.versions.active_id()} is now active." in printed
+    assert home.versions.active().memory.working_memory.board == "next"
+    assert [run["state_name"] for run in runs(prefect_env["PREFECT_API_URL"], home)] == ["Completed"]
+
+
+def test_a_worker_of_a_process_pool_runs_the_deployed_flow(tmp_path, server, prefect_env):
+    url, home = prefect_env["PREFECT_API_URL"], make_workspace(tmp_path / "pooled", server.url)
+    python("-m", "prefect", "work-pool", "create", "nights", "--type", "process", env=prefect_env)
+    deployment = python(EXAMPLES / "work_pool" / "deploy.py", home.root, "nights", env=prefect_env).strip()
+    run = api(url, f"/deployments/{deployment}/create_flow_run", {"state": {"type": "SCHEDULED"}})["id"]
+
+    log = python("-m", "prefect", "worker", "start", "--pool", "nights", "--run-once", env=prefect_env)
+
+    assert api(url, f"/deployments/{deployment}")["entrypoint"] == "nightschool.flows.nightly"
+    assert [api(url, f"/flow_runs/{run}")[key] for key in ("state_name", "name")] == ["Completed", "night-1"], log
+    (patch,) = Workspace(home.root).status().pending
+    of_run = {"flow_runs": {"id": {"any_": [run]}}}
+    assert f"patch-{patch}" in [artifact["key"] for artifact in api(url, "/artifacts/filter", of_run)]
+    eventually(lambda: "collect" in [task["name"] for task in api(url, "/task_runs/filter", of_run)])

@@ -5,7 +5,6 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from nightschool.printable import printable
@@ -13,6 +12,8 @@ from nightschool.runs.observer import Observer
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
+
+    from nightschool.results import Result
 
 PLAIN_PROGRESS_SECONDS = 10
 
@@ -37,17 +38,19 @@ class Terminal(Observer):
     def __exit__(self, *_: object) -> None:
         self._stop_bars()
 
-    def result(self, document: dict[str, Any], lines: Iterable[str]) -> None:
-        """A command's one answer, in both of its forms."""
+    def show(self, result: "Result") -> None:
+        self.result(result.model_dump(mode="json") if self.as_json else {}, str(result))
+
+    def result(self, document: dict[str, Any], text: str) -> None:
+        """Prints a command's one answer: the document with `--json`, and otherwise the text."""
         self._stop_bars()
-        text = json.dumps(document, indent=2, default=str) if self.as_json else printable("\n".join(lines))
-        print(text, file=self._out, flush=True)
+        print(json.dumps(document, indent=2) if self.as_json else printable(text), file=self._out, flush=True)
         self._answered = True
 
     def fail(self, message: str, code: int) -> int:
         self.say(f"Error: {message}")
         if self.as_json and not self._answered:
-            self.result({"error": message}, ())
+            self.result({"error": message}, "")
         return code
 
     def say(self, text: str) -> None:
@@ -55,7 +58,6 @@ class Terminal(Observer):
         print(printable(text), file=sys.stderr, flush=True)
 
     def progress(self, label: str, done: int, total: int) -> None:
-        """A total of 0 is an unknown one."""
         if self._interactive:
             self._draw(label, done, total)
         elif done == total or time.monotonic() - self._reported > PLAIN_PROGRESS_SECONDS:
@@ -83,10 +85,3 @@ class Terminal(Observer):
         if self._bars:
             self._bars.stop()
         self._bars, self._tasks = None, {}
-
-
-def table(rows: Sequence[Sequence[object]], indent: str = "") -> list[str]:
-    """Aligned columns, one line a row whatever the cells hold."""
-    cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

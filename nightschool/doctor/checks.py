@@ -4,19 +4,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal
 
 from nightschool.components.versions import Version
 from nightschool.contract import Task
-from nightschool.doctor.estimate import Estimate, estimate
+from nightschool.doctor.estimate import estimate
 from nightschool.doctor.isolation import Probe, Suspicion, compare_runs
 from nightschool.envs.runner import ReferenceRunner
 from nightschool.errors import BadInput, NightschoolError, RunFailed
-from nightschool.frozen import Frozen
 from nightschool.gate import power
 from nightschool.llm.budget import Budget
 from nightschool.llm.failures import CallFailed
 from nightschool.llm.model import Model, connect
+from nightschool.results.doctor import Check, Estimate, Health, Status
 from nightschool.runs.lifecycle import require_prices
 from nightschool.runs.observer import Observer
 from nightschool.runs.task_set import TaskSet
@@ -24,15 +23,7 @@ from nightschool.store.database import transaction
 from nightschool.traces.trace import Trace
 from nightschool.workspace import WorkspaceFolder
 
-Status = Literal["ok", "warning", "failed", "skipped"]
 SEED = 0
-
-
-class Check(Frozen):
-    name: str
-    status: Status
-    detail: str
-    """For a warning or a failure, the cause and the fix."""
 
 
 @dataclass
@@ -55,8 +46,12 @@ class Checkup:
             self.add(name, "failed", str(error))
             self.exit_code = max(self.exit_code, error.exit_code)
 
+    def health(self) -> Health:
+        found = {name: value for name, value in vars(self).items() if name != "workspace"}
+        return Health(ok=not self.exit_code, config=self.workspace.config, **found)
 
-async def doctor(workspace: WorkspaceFolder, observer: Observer) -> Checkup:
+
+async def doctor(workspace: WorkspaceFolder, observer: Observer) -> Health:
     checkup, config = Checkup(workspace), workspace.config
     version = tasks = None
     with checkup.checking("config"):
@@ -84,7 +79,7 @@ async def doctor(workspace: WorkspaceFolder, observer: Observer) -> Checkup:
                 await _check_episodes(checkup, tasks, version, model, observer)
     if all(check.name != "episodes" for check in checkup.checks):
         checkup.add("episodes", "skipped", "They need the agent model, the memory and a training task.")
-    return checkup
+    return checkup.health()
 
 
 def _check_splits(checkup: Checkup, tasks: TaskSet) -> None:

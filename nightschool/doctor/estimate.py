@@ -2,36 +2,17 @@
 
 from collections.abc import Sequence
 
-from nightschool.config import BudgetConfig, Config
-from nightschool.frozen import Frozen
+from nightschool.config import Config
 from nightschool.gate import guard, power
 from nightschool.llm.model import LIKELY_OUTPUT_TOKENS
 from nightschool.llm.provider import prices
 from nightschool.meta.agent import MAX_CONSULTED
 from nightschool.meta.consult import TRIES
+from nightschool.results.doctor import Cost, Estimate
 from nightschool.traces.trace import Trace, Usage
 
 TYPICAL_ROUNDS = 3
 """What the sequential plan spends on a useless patch in benchmarks/gate.py."""
-
-
-class Cost(Frozen):
-    episodes: int
-    tokens: int
-    usd: float | None
-    """None when a price is unknown."""
-    minutes: float
-
-
-class Estimate(Frozen):
-    typical: Cost
-    at_most: Cost
-    """Every round and meta retry is used, every episode runs to `max_steps`, and no budget stops it."""
-
-    def over(self, budget: BudgetConfig) -> list[str]:
-        """The limits that would cut a typical night short."""
-        limits = {"episodes": budget.max_episodes, "usd": budget.max_usd, "minutes": budget.max_minutes}
-        return [f"budget.max_{k}" for k, limit in limits.items() if limit and (getattr(self.typical, k) or 0) > limit]
 
 
 def estimate(config: Config, train: int, heldout: int, sample: Sequence[Trace], seconds: float) -> Estimate:

@@ -1,8 +1,8 @@
 """One night: collect, diagnose, patch and screen, gate, and leave the winner for a person."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from nightschool.components.memory import read_memory
 from nightschool.components.patches import patch_between, patch_key
@@ -25,8 +25,7 @@ from nightschool.workspace import WorkspaceFolder
 AUTO_APPROVER = "auto-approval"
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     run: Run
     proposals: list[Proposal]
 

@@ -9,6 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from nightschool.ingest.scoring import Scorer, late_scores, score_spooled
+from nightschool.results.traces import SHOWN, Ingested, UnusableFiles
+from nightschool.runs.observer import Observer
 from nightschool.store.database import let_others_in, transaction
 from nightschool.store.intake import drain, set_aside
 from nightschool.store.rows import Row
@@ -29,10 +31,20 @@ class Imported:
     duplicates: int = 0
     tool_calls: int = 0
     scored: int = 0
-    """The new episodes that have a score, and the stored ones that were given one."""
     waiting_scores: int = 0
     rejections: list[Rejected] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+
+def ingest(workspace: WorkspaceFolder, paths: Sequence[Path], scores: Path | None, observer: Observer) -> Ingested:
+    """The `ingest` command. A file with no usable record is an error, but the other files are stored first."""
+    done = import_traces(workspace, paths, scores, lambda count: observer.progress("Episodes", count, 0))
+    reasons = [workspace.redactor.text(str(rejected)) for rejected in done.rejections]
+    fields = vars(done) | {"rejected": len(reasons), "rejections": reasons[:100]}
+    result = Ingested(**fields, rejected_file=workspace.data / "rejected.jsonl")
+    if unusable := [reason for reason, rejected in zip(reasons, done.rejections, strict=True) if rejected.whole_file]:
+        raise UnusableFiles("\n".join(unusable[:SHOWN]), result)
+    return result
 
 
 def import_traces(

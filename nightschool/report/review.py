@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from nightschool.components.versions import Versions
+from nightschool.printable import table
 from nightschool.records.runs import Proposal
 from nightschool.records.verdict import Verdict
 
@@ -13,6 +14,10 @@ Facts = list[tuple[str, str]]
 
 def points(fraction: float) -> str:
     return f"{fraction * 100:+.1f}"
+
+
+def cost(tokens: int, usd: float | None) -> str:
+    return f"{tokens:,} tokens, " + ("price unknown" if usd is None else f"${usd:.2f}")
 
 
 @dataclass(frozen=True)
@@ -30,15 +35,16 @@ class Review:
     def title(self) -> str:
         return f"Patch {self.proposal.id} to {self.proposal.patch.component}: {self.proposal.status}"
 
+    def lines(self) -> list[str]:
+        diff = [f"  {line}" for line in self.diff.split("\n")]
+        return [self.title, "", *diff, *table([*self.why(), *self.results()], "  "), ""]
+
     def why(self) -> Facts:
         proposal, found = self.proposal, self.proposal.diagnosis
         facts = [("Written by", f"{proposal.author}, in {proposal.run}"), ("Rationale", proposal.rationale)]
         if found:
             facts += [
-                (
-                    "Failures",
-                    f"{found.summary} ({found.episodes} failing and {found.passing} passing episodes)",
-                ),
+                ("Failures", f"{found.summary} ({found.episodes} failing and {found.passing} passing episodes)"),
                 ("Diagnosed by", found.author + (f": {found.reasoning}" if found.reasoning else "")),
                 *(("Evidence", f"{c.task or c.trace}, step {c.step}: {c.quote}") for c in found.citations),
             ]
@@ -52,10 +58,7 @@ class Review:
         if verdict.rounds:
             facts += [
                 ("Fired", f"in {effects.fired} of {effects.episodes} held-out episodes"),
-                (
-                    "Tokens",
-                    f"{effects.tokens_before:.0f} an episode before, {effects.tokens_after:.0f} after",
-                ),
+                ("Tokens", f"{effects.tokens_before:.0f} an episode before, {effects.tokens_after:.0f} after"),
             ]
         if self.proposal.patch.component in ("checkers", "skills") and effects.passing:
             facts.append(("Would hold", f"a write in {effects.would_hold} of {effects.passing} passing episodes"))

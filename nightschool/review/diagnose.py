@@ -8,7 +8,6 @@ from nightschool.contract import Task
 from nightschool.envs.command import read_tasks
 from nightschool.envs.loading import load_environment
 from nightschool.errors import BadInput, RunFailed
-from nightschool.frozen import Frozen
 from nightschool.gate.splits import assign
 from nightschool.ingest.scoring import score_spooled
 from nightschool.llm.budget import Budget, OutOfBudget
@@ -17,7 +16,7 @@ from nightschool.meta.agent import MetaAgent
 from nightschool.meta.clusters import pass_hat
 from nightschool.meta.reading import error_shape
 from nightschool.meta.screen import Screen
-from nightschool.records.diagnosis import Diagnosis
+from nightschool.results.traces import Findings, ToolError
 from nightschool.runs.evidence import SAMPLE, load_evidence, meta_model, sealed_tasks
 from nightschool.runs.lifecycle import require_prices
 from nightschool.runs.observer import Observer
@@ -28,27 +27,6 @@ from nightschool.traces.trace import Call, Observation
 from nightschool.workspace import WorkspaceFolder
 
 LISTED_ERRORS = 50
-
-
-class ToolError(Frozen):
-    tool: str
-    error: str
-    count: int
-
-
-class Findings(Frozen):
-    version: str
-    episodes: int
-    failures: int
-    unscored: int
-    lost: int
-    """Ended by infrastructure or the environment, and so neither passed nor failed."""
-    read: int
-    """The episodes that the clusters come from. Every other figure is of all `episodes`."""
-    pass_k: dict[int, float]
-    clusters: tuple[Diagnosis, ...]
-    errors: tuple[ToolError, ...]
-    notes: tuple[str, ...]
 
 
 async def diagnose(workspace: WorkspaceFolder, use_meta: bool, observer: Observer) -> Findings:

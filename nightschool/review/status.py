@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from nightschool.evaluation.watch import alerts
 from nightschool.files import write_atomically
 from nightschool.records.runs import Proposal, Run, now
-from nightschool.records.watch import Alert
+from nightschool.report.review import Review
+from nightschool.results.patches import PatchDetails, PatchSummary
+from nightschool.results.workspace import LastNight, Log, LoggedRun, Status
 from nightschool.runs.lock import is_held
 from nightschool.store.database import Store, transaction
 from nightschool.store.intake import drain
@@ -34,13 +36,41 @@ def read_state(workspace: WorkspaceFolder) -> WorkspaceState:
         return _read(workspace, store, spooled)
 
 
-def state_and_alerts(workspace: WorkspaceFolder) -> tuple[WorkspaceState, list[Alert]]:
-    """First stores the spool if that takes no time, so that the watch sees production's newest scores."""
+def status(workspace: WorkspaceFolder) -> Status:
+    # A short spool is stored first, so that the alerts take production's newest scores into account.
     if 0 < len(workspace.spool.waiting()) <= QUICK_INTAKE and not is_held(workspace):
         drain(workspace)
     spooled = _spooled(workspace)
-    with transaction(workspace) as store:  # One, because each may wait for a batch of a night's intake.
-        return _read(workspace, store, spooled), alerts(store, workspace.config.agent)
+    with transaction(workspace) as store:  # One transaction, because each one may have to wait for a running night.
+        state, warnings = _read(workspace, store, spooled), alerts(store, workspace.config.agent)
+    return Status(
+        version=state.version,
+        pending=[patch.id for patch in state.pending],
+        stale=[patch.id for patch in state.pending if patch.parent != state.version],
+        traces=state.traces,
+        failure=state.failure or (state.last_night and state.last_night.error) or None,
+        alerts=warnings,
+        last_night=LastNight.model_validate(state.last_night) if state.last_night else None,
+        interrupted=state.interrupted,
+        patches=list(map(PatchSummary.of, state.pending)),
+    )
+
+
+def log(workspace: WorkspaceFolder) -> Log:
+    with transaction(workspace) as store:
+        runs, entries, patches = store.ledger.runs(), store.ledger.audit(), store.ledger.proposals()
+    return Log(
+        entries=entries, runs=list(map(LoggedRun.model_validate, runs)), patches=list(map(PatchSummary.of, patches))
+    )
+
+
+def show(workspace: WorkspaceFolder, id: str) -> PatchDetails:
+    with transaction(workspace) as store:
+        patch = store.ledger.proposal(id)
+    review, folder = Review.of(patch, workspace.versions), workspace.versions.folder / patch.version
+    about = {name: getattr(patch, name) for name in ("parent", "version", "rationale", "diagnosis", "effects")}
+    about |= dict(PatchSummary.of(patch))
+    return PatchDetails(**about, diff=review.diff, gate=patch.verdict, review=review, folder=folder)
 
 
 def _spooled(workspace: WorkspaceFolder) -> list[str]:

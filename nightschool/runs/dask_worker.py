@@ -1,12 +1,12 @@
 """One batch of episodes on a Dask worker. It brings all that it needs but code and keys, and leaves nothing behind."""
 
 import asyncio
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from nightschool.components.versions import Version
 from nightschool.config import Config
+from nightschool.envs.loading import forget_code_in
 from nightschool.errors import BadInput, NightschoolError
 from nightschool.llm.budget import Budget, Share
 from nightschool.llm.limit import Limit
@@ -51,7 +51,7 @@ def play(batch: Batch) -> Returned:
 
 async def _play(batch: Batch, returned: Returned) -> None:
     workspace = WorkspaceFolder(Path(batch.root) if Path(batch.root).is_dir() else Path.cwd(), batch.config)
-    _forget_code_in(workspace.root)
+    forget_code_in(workspace.root)  # A long-lived worker would otherwise go on with last week's tools and grader.
     runner, wanted = runner_for(workspace), {header.task for header, _, _ in batch.episodes}
     tasks = {task_digest(task): task for task in runner.tasks if task.id in wanted}
     if unknown := [header.task for header, _, task in batch.episodes if task not in tasks]:
@@ -71,11 +71,3 @@ async def _play(batch: Batch, returned: Returned) -> None:
                 returned.exhausted = await LocalExecutor(runner, model).run(planned, keep)
         finally:
             returned.spent, returned.width = model.budget.spent, model.limit.width
-
-
-def _forget_code_in(root: Path) -> None:
-    """A standing worker would otherwise go on with last week's tools and grader."""
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__") or ""
-        if file.startswith(str(root / name.partition(".")[0])) and name.partition(".")[0] != "nightschool":
-            del sys.modules[name]

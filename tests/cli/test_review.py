@@ -84,7 +84,7 @@ def test_an_exported_edit_is_gated_and_json_stays_clean_of_what_the_environment_
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from nightschool.cli import parser; parser().format_help(); print(*sys.modules)"
+    code = "import sys; from nightschool.cli import main; main(['--help']); print(*sys.modules)"
 
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
 

@@ -16,11 +16,11 @@ from nightschool.workspace import WorkspaceFolder
 
 def evolve(workspace: WorkspaceFolder, observer: Observer) -> Outcome:
     """Reports to the server in PREFECT_API_URL, or else to that of `serve`, or else to a temporary one."""
-    with announced(workspace, observer.say), exclusive(workspace, "evolve"), ExitStack() as servers:
+    with announced(workspace, observer.say), exclusive(workspace, "evolve"), ExitStack() as stack:
         # Mistakes are reported before the wait for Prefect.
         TaskSet.load(workspace).require_heldout()
         require_prices(workspace.config)
-        server.configure_prefect(workspace)
+        stack.enter_context(server.prefect_defaults(workspace))
         if url := os.environ.get("PREFECT_API_URL"):
             return asyncio.run(_night(server.Address.at(url), workspace, observer))
         if address := server.served(workspace):
@@ -31,7 +31,7 @@ def evolve(workspace: WorkspaceFolder, observer: Observer) -> Outcome:
             except Unreachable:
                 observer.say("The server of `nightschool serve` does not answer, or wants its password.")
         observer.say("Starting Prefect.")
-        temporary = servers.enter_context(server.temporary_server(workspace.data / "prefect"))
+        temporary = stack.enter_context(server.temporary_server(workspace.data / "prefect"))
         return asyncio.run(_night(temporary.address, workspace, observer, temporary))
 
 

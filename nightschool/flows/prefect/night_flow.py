@@ -1,50 +1,69 @@
-"""The night as a Prefect flow: a task for each stage, live progress, a log and artifacts."""
+"""The night as a Prefect flow. `nightly` is for users' own deployments, and `run_flow` for our commands."""
 
 import asyncio
-import re
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from typing import TypeVar
-from uuid import UUID
+from pathlib import Path
 
-from prefect import flow, tags, task
-from prefect.artifacts import acreate_progress_artifact, aupdate_progress_artifact
-from prefect.cache_policies import NO_CACHE
-from prefect.client.orchestration import PrefectClient
+from prefect import flow, tags
+from prefect.client.orchestration import PrefectClient, get_client
 from prefect.client.schemas.objects import FlowRun, State
-from prefect.context import FlowRunContext
 from prefect.flow_engine import run_flow_async
 from prefect.logging import get_run_logger
 from prefect.states import Cancelled, Completed, Failed
 
-from nightschool.errors import RunFailed
+from nightschool.errors import BadInput, RunFailed
 from nightschool.flows.night import Outcome, run_night
 from nightschool.flows.prefect.artifacts import night_pages, shown
 from nightschool.flows.prefect.client import NIGHT, close_killed_nights, label, publish
-from nightschool.review.status import read_state
+from nightschool.flows.prefect.progress import NightCancelled, PrefectObserver
+from nightschool.results.patches import Night
+from nightschool.review.notifications import announced
+from nightschool.runs.lock import WorkspaceBusy, exclusive
 from nightschool.runs.observer import Observer
 from nightschool.workspace import WorkspaceFolder
 
-T = TypeVar("T")
-
-REFRESH_SECONDS = 2
+_night_flow = flow(name=NIGHT, flow_run_name="night", persist_result=False, retries=0, log_prints=False)
 
 
-class NightCancelled(RunFailed):
-    """A person pressed Cancel in the UI."""
+@_night_flow
+def nightly(workspace: str | Path = ".") -> Night:
+    """Runs one night in the Nightschool workspace at this path, or resumes an unfinished one."""
+    folder, log = WorkspaceFolder.open(workspace), get_run_logger()
+    try:
+        with announced(folder, log.warning), exclusive(folder, "nightly"):
+            outcome = asyncio.run(_observed_night(folder, Observer()))
+    except (WorkspaceBusy, NightCancelled) as error:
+        name = "Skipped" if isinstance(error, WorkspaceBusy) else "Cancelled"
+        return Cancelled(name=name, message=str(error))  # type: ignore[return-value]  # A caller gets an exception.
+    except Exception as error:  # Prefect stores what is raised, so it gets a copy without secrets.
+        kind = BadInput if isinstance(error, BadInput) else RunFailed
+        raise kind(shown(folder, folder.describe(error))) from None
+    asyncio.run(publish(night_pages(folder, outcome)))
+    return Night.of(*outcome, folder.versions)
+
+
+# A deployment stores the flow's import path, so that must be the public one.
+nightly.__module__ = "nightschool.flows"
+
+
+async def _observed_night(workspace: WorkspaceFolder, terminal: Observer) -> Outcome:
+    async with get_client() as client:
+        observer = PrefectObserver(client, workspace, terminal)
+        return await observer.follow(run_night(workspace, observer))
 
 
 async def run_flow(
     client: PrefectClient, workspace: WorkspaceFolder, terminal: Observer, scheduled: FlowRun | None = None
 ) -> Outcome:
-    """Call it with the workspace's lock held. Prefect is told of an error in redacted words, and never handed one."""
+    """The flow of `evolve` and `serve`, whose caller holds the workspace's lock.
+
+    Unlike `nightly`, it returns the night's outcome even if the Prefect server has gone away in the meantime.
+    """
     ended: asyncio.Future[Outcome] | None = None
 
-    @flow(name=NIGHT, flow_run_name="night", persist_result=False, retries=0, log_prints=False)
+    @_night_flow
     async def night() -> State:
         nonlocal ended
-        observer = PrefectObserver(client, workspace, terminal)
-        ended = asyncio.ensure_future(observer.follow(run_night(workspace, observer)))
+        ended = asyncio.ensure_future(_observed_night(workspace, terminal))
         try:
             outcome = await ended
         except NightCancelled as error:
@@ -64,77 +83,3 @@ async def run_flow(
     if ended is None:
         raise RunFailed("Prefect did not start the night. Check its server, and run the command again.")
     return await ended
-
-
-class PrefectObserver(Observer):
-    """Tells the terminal and the UI alike. The night goes on if the server goes away."""
-
-    def __init__(self, client: PrefectClient, workspace: WorkspaceFolder, terminal: Observer) -> None:
-        context = FlowRunContext.get()
-        assert context and context.flow_run
-        self._client, self._workspace, self._terminal, self._run = client, workspace, terminal, context.flow_run.id
-        self._log = get_run_logger()
-        self._changed: dict[str, tuple[int, int]] = {}
-        self._bars: dict[str, UUID] = {}
-        self._named = False
-
-    async def follow(self, night: Awaitable[T]) -> T:
-        """Keeps the UI current until the night ends, and ends the night if the UI says so."""
-        work = asyncio.ensure_future(night)
-        try:
-            while not work.done():
-                await asyncio.wait([work], timeout=REFRESH_SECONDS)
-                if await self._refresh() and work.cancel():
-                    raise NightCancelled("Cancelled in Prefect. Finished work is kept, and the next night resumes it.")
-            return work.result()
-        finally:
-            work.cancel()
-            await asyncio.wait([work])
-
-    async def stage(self, name: str, work: Callable[[], Awaitable[T]]) -> T:
-        ended: asyncio.Future[T] | None = None
-
-        @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False, retries=0)
-        async def stage() -> State | None:
-            nonlocal ended
-            ended = asyncio.ensure_future(self._terminal.stage(name, work))
-            try:
-                await ended
-            except Exception as error:
-                return Failed(message=shown(self._workspace, self._workspace.describe(error)))
-            return None
-
-        await self._take_name()
-        with suppress(Exception):
-            await stage(return_state=True)  # type: ignore[misc]  # Prefect's overloads forget that it is async.
-        return await (ended or self._terminal.stage(name, work))
-
-    def progress(self, label: str, done: int, total: int) -> None:
-        self._terminal.progress(label, done, total)
-        self._changed[label] = done, total
-
-    def say(self, text: str) -> None:
-        self._terminal.say(text)
-        self._log.info("%s", shown(self._workspace, text))
-
-    async def _take_name(self) -> None:
-        """Which night this is, new or resumed, is known only once it has begun."""
-        if not self._named and (night := read_state(self._workspace).last_night):
-            self._named = True
-            with suppress(Exception):
-                await self._client.update_flow_run(self._run, name=night.id)
-
-    async def _refresh(self) -> bool:
-        """Sends the progress since the last call, and says whether the run is being cancelled."""
-        changed, self._changed = self._changed, {}
-        with suppress(Exception):
-            for name, (done, total) in changed.items():
-                percent, count = (100 * done / total, f"{done} of {total}") if total else (0, str(done))
-                if name in self._bars:
-                    await aupdate_progress_artifact(self._bars[name], percent, count)
-                else:
-                    key = "-".join(["progress", *re.findall("[a-z0-9]+", name.lower())])
-                    self._bars[name] = await acreate_progress_artifact(percent, key, count)
-            state = (await self._client.read_flow_run(self._run)).state
-            return bool(state and (state.is_cancelling() or state.is_cancelled()))
-        return False

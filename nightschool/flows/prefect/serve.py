@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
@@ -10,6 +9,7 @@ from nightschool.flows.prefect import server
 from nightschool.review.notifications import Say
 from nightschool.runs.lifecycle import require_prices
 from nightschool.runs.task_set import TaskSet
+from nightschool.signals import stop_requested
 from nightschool.workspace import WorkspaceFolder
 
 ROUND_SECONDS = 3
@@ -17,16 +17,16 @@ ROUND_SECONDS = 3
 
 def serve(workspace: WorkspaceFolder, host: str, port: int, say: Say, ready: Callable[[str], None]) -> None:
     """Runs until it is signalled. `ready` is given the API's URL once the schedule is in place."""
-    with server.only_serve(workspace), ExitStack() as servers:
+    with server.only_serve(workspace), ExitStack() as stack:
         # A mistake is better found now than at two in the morning.
         workspace.config.require_agent()
         TaskSet.load(workspace).require_heldout()
         require_prices(workspace.config)
-        server.configure_prefect(workspace)
+        stack.enter_context(server.prefect_defaults(workspace))
         if url := os.environ.get("PREFECT_API_URL"):
             own, address = None, server.Address.at(url)
         else:
-            own = servers.enter_context(server.full_server(workspace.data / "prefect", host, port))
+            own = stack.enter_context(server.full_server(workspace.data / "prefect", host, port))
             address = own.address
             say("Starting Prefect.")
         asyncio.run(_serve(workspace, address, own, say, ready))
@@ -44,10 +44,7 @@ async def _serve(
 
     if own:
         own.wait_until_ready()
-    stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    stop = stop_requested()
     async with connected(address) as client:
         scheduler = Scheduler(client, address, workspace, say)
         await scheduler.deploy()

@@ -67,8 +67,9 @@ class Server:
             )
 
 
-def configure_prefect(workspace: WorkspaceFolder) -> None:
-    """Prefect reads its settings once, so call this before it is imported."""
+@contextmanager
+def prefect_defaults(workspace: WorkspaceFolder) -> Iterator[None]:
+    """Sets Prefect's environment variables for the block. Prefect reads most of them once, when it is imported."""
     defaults = _QUIET | {
         "PREFECT_HOME": str(workspace.data / "prefect"),
         # The log goes to the UI. The terminal has the same lines without Prefect's tracebacks.
@@ -76,10 +77,16 @@ def configure_prefect(workspace: WorkspaceFolder) -> None:
         "PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW": "ignore",
         "PREFECT_CLIENT_MAX_RETRIES": "2",
     }
-    for name, value in defaults.items():
-        os.environ.setdefault(name, value)
-    if urllib.request.getproxies().keys() - {"no"}:
-        os.environ["no_proxy"] = ",".join(filter(None, [urllib.request.getproxies().get("no"), "127.0.0.1"]))
+    added = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(added)
+    proxies = urllib.request.getproxies()
+    if proxies.keys() - {"no"} and "127.0.0.1" not in proxies.get("no", "").split(","):
+        os.environ["no_proxy"] = ",".join(filter(None, [proxies.get("no"), "127.0.0.1"]))
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
 
 
 def is_loopback(host: str) -> bool:

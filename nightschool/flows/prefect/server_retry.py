@@ -4,14 +4,13 @@ A request that reads and then writes fails at once in SQLite if another wrote in
 services do all the time. Prefect rolls it back and answers 503, and leaves it to the client to ask again.
 """
 
-import asyncio
-import random
-import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
+
+from tenacity import AsyncRetrying, retry_if_result, stop_after_delay, wait_random
 
 PATIENCE_SECONDS = 15
 PAUSE_SECONDS = 0.2
@@ -28,36 +27,35 @@ class RetryWhenBusy:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        deadline = time.monotonic() + self.seconds
-        received: list[Any] = []
-        while True:
-            attempt = _Attempt(receive, send, received, last=time.monotonic() >= deadline)
-            try:
-                await self.app(dict(scope), attempt.receive, attempt.send)
-            except Exception:
-                if not attempt.withheld:  # Starlette raises an error again after it has answered it.
-                    raise
-            if not attempt.withheld:
-                return
-            await asyncio.sleep(random.uniform(0, PAUSE_SECONDS))
+        retrying = AsyncRetrying(
+            retry=retry_if_result(bool),
+            stop=stop_after_delay(self.seconds),
+            wait=wait_random(0, PAUSE_SECONDS),
+            retry_error_callback=lambda last: last.outcome and last.outcome.result(),
+        )
+        last_refusal: list[Any] = await retrying(self._attempt, scope, receive, send, [])
+        for message in last_refusal:
+            await send(message)
 
+    async def _attempt(self, scope: Any, receive: Any, send: Any, request: list[Any]) -> list[Any]:
+        """Returns the messages of a 503 instead of sending them. `request` keeps what was received, to replay it."""
+        unread, busy = deque(request), list[Any]()
 
-class _Attempt:
-    """Reads again what earlier attempts received, and keeps a 503 from the client unless it is the last."""
+        async def replay() -> Any:
+            if unread:
+                return unread.popleft()
+            request.append(message := await receive())
+            return message
 
-    def __init__(self, receive: Any, send: Any, received: list[Any], last: bool) -> None:
-        self._receive, self._send, self._received, self._last = receive, send, received, last
-        self._unread = deque(received)
-        self.withheld = False
+        async def send_unless_busy(message: Any) -> None:
+            if busy or message.get("status") == HTTPStatus.SERVICE_UNAVAILABLE:
+                busy.append(message)
+            else:
+                await send(message)
 
-    async def receive(self) -> Any:
-        if self._unread:
-            return self._unread.popleft()
-        self._received.append(message := await self._receive())
-        return message
-
-    async def send(self, message: Any) -> None:
-        if message["type"] == "http.response.start":
-            self.withheld = message["status"] == HTTPStatus.SERVICE_UNAVAILABLE and not self._last
-        if not self.withheld:
-            await self._send(message)
+        try:
+            await self.app(dict(scope), replay, send_unless_busy)
+        except Exception:
+            if not busy:  # Starlette raises an error again after it has answered it.
+                raise
+        return busy

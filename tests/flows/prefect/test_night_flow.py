@@ -13,9 +13,11 @@ import pytest
 
 from nightschool.flows.prefect import server as prefect
 from nightschool.review.status import read_state
+from nightschool.runs.lock import exclusive
 from tests.support.clerk import clerk
 from tests.support.prefect_server import api, eventually, free_port, is_down, runs
-from tests.support.server import Raw
+from tests.support.quiz import make_quiz
+from tests.support.server import Raw, say
 from tests.support.workspaces import command, make_workspace
 
 KEY = "a-key-that-looks-like-no-other-7391"
@@ -90,6 +92,34 @@ def test_a_wrong_key_fails_the_night_with_one_message_and_is_stored_nowhere(tmp_
     assert "\x1b" not in night["state"]["message"] + "".join(log_of(url, night))
     assert [body["event"] for body in server.requests if "event" in body] == ["failed"]
     assert KEY not in str(server.requests) and not files_with(KEY, workspace.root, env["PREFECT_HOME"])
+
+
+CALLS = """
+import sys
+from nightschool import RunFailed
+from nightschool.flows import nightly
+print(nightly(sys.argv[1], return_state=True).name)
+try:
+    nightly(sys.argv[2])
+except RunFailed as error:
+    print("The API key is wrong" in str(error))
+print(nightly(sys.argv[3]).run)
+"""
+
+
+def test_the_public_flow_skips_a_busy_workspace_hides_a_refused_key_and_returns_the_night(
+    tmp_path, server, prefect_env
+):
+    server.script = lambda body: Raw(401, f"Incorrect key {KEY}") if body["model"] == "refused" else say("right")
+    busy, good = make_quiz(tmp_path / "busy", server.url), make_quiz(tmp_path / "good", server.url)
+    refused = make_quiz(tmp_path / "refused", server.url, agent={"model": "openai/refused"})
+    line, env = [sys.executable, "-c", CALLS, busy.root, refused.root, good.root], prefect_env | {"OPENAI_API_KEY": KEY}
+
+    with exclusive(busy, "evolve"):
+        done = subprocess.run(line, env=env, capture_output=True, text=True, timeout=180)
+
+    assert done.stdout.split() == ["Skipped", "True", "night-1"], done.stderr
+    assert KEY not in done.stderr and not files_with(KEY, tmp_path, env["PREFECT_HOME"])
 
 
 @pytest.mark.exhaustive

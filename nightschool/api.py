@@ -1,0 +1,190 @@
+"""`Workspace`, the Python API. Each method imports what it needs, so that a quick command loads little."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nightschool.errors import BadInput
+from nightschool.records.runs import current_user
+from nightschool.results.patches import Approval, Night, PatchDetails, Rejection, Rollback
+from nightschool.results.workspace import Export, Log, NewWorkspace, Report, Status
+from nightschool.runs.observer import Observer
+from nightschool.workspace import WorkspaceFolder
+
+if TYPE_CHECKING:
+    from nightschool.results.doctor import Health
+    from nightschool.results.scores import Comparison, Demo, SealedTest
+    from nightschool.results.traces import Findings, Ingested
+
+StrPath = str | PathLike[str]
+
+
+class Workspace:
+    """A folder with a `nightschool.toml`. Each method does what the command of the same name does.
+
+    A method reads the config afresh, blocks until it is done, and tells `observer` of its progress.
+    It raises `BadInput` where the command exits with 2, and `RunFailed` where the work could not be done.
+    """
+
+    def __init__(self, folder: StrPath = ".", *, observer: Observer | None = None) -> None:
+        self.root = WorkspaceFolder.open(folder).root
+        self._observer = observer or Observer()
+
+    @staticmethod
+    def init(folder: StrPath = ".", *, skills: StrPath | None = None) -> NewWorkspace:
+        """Makes a workspace. `skills` is an Agent Skills folder to start from."""
+        from nightschool.scaffold.init import init
+
+        return init(Path(folder).absolute(), _path(skills))
+
+    @staticmethod
+    def demo(
+        folder: StrPath = "nightschool-demo",
+        *,
+        seed: int = 1,
+        model: str = "local/smollm2-360m",
+        api_base: str | None = None,
+        observer: Observer | None = None,
+    ) -> Demo:
+        """Makes a workspace on a bundled environment, runs a night that approves itself, and evaluates the result."""
+        root, observer = Path(folder).absolute(), observer or Observer()
+        observer.say(f"Demo: {model} on order-desk, in {root}")
+        from nightschool.scaffold.demo import demo
+
+        return demo(root, seed, model, api_base, observer)
+
+    @staticmethod
+    def compare(base: StrPath, candidate: StrPath) -> Comparison:
+        """Applies the gate's test to two files of scores."""
+        from nightschool.gate.judge import compare
+        from nightschool.results.scores import Comparison
+        from nightschool.traces.scores import scores_by_task
+
+        verdict = compare(scores_by_task(Path(base)), scores_by_task(Path(candidate)))
+        return Comparison(**dict(verdict), verdict=verdict.outcome)
+
+    def doctor(self) -> Health:
+        """Checks the workspace and estimates a night's cost. A failed check raises nothing, and sets `ok` to False."""
+        from nightschool.doctor.checks import doctor
+
+        return asyncio.run(doctor(self._open(), self._observer))
+
+    def evolve(self) -> Night:
+        """Runs one night, or resumes an unfinished one."""
+        from nightschool.flows.prefect.evolve import evolve
+
+        workspace = self._open()
+        return Night.of(*evolve(workspace, self._observer), workspace.versions)
+
+    def propose(self, folder: StrPath, *, who: str | None = None, why: str = "") -> Night:
+        """Puts your own edit of the exported memory through the gate."""
+        from nightschool.flows.night import run_proposal
+        from nightschool.review.notifications import announce_pending
+
+        workspace = self._open()
+        outcome = asyncio.run(run_proposal(workspace, Path(folder), who or current_user(), why, self._observer))
+        announce_pending(workspace, self._observer.say)
+        return Night.of(*outcome, workspace.versions)
+
+    def evaluate(
+        self,
+        *,
+        trials: int = 1,
+        arms: str | Sequence[str] = (),
+        attempts: int = 1,
+        model: str | None = None,
+        api_base: str | None = None,
+    ) -> SealedTest:
+        """Runs the sealed test tasks with no memory, with the active memory, and with any other `arms`."""
+        from nightschool.evaluation.sealed_test import evaluate, other_agent
+        from nightschool.results.scores import SealedTest
+
+        if min(trials, attempts) < 1:
+            raise BadInput("`trials` and `attempts` must each be 1 or more.")
+        workspace, names = self._open(), arms.replace(",", " ").split() if isinstance(arms, str) else arms
+        agent = other_agent(workspace.config.require_agent(), model, api_base)
+        return SealedTest.of(asyncio.run(evaluate(workspace, trials, self._observer, names, attempts, agent)))
+
+    def status(self) -> Status:
+        """Returns the active version, the ids of the pending patches, and how the last night ended."""
+        from nightschool.review.status import status
+
+        return status(self._open())
+
+    def show(self, patch: str) -> PatchDetails:
+        """Returns a patch's diff, the failures behind it and the gate's figures. A prefix of its id is enough."""
+        from nightschool.review.status import show
+
+        return show(self._open(), patch)
+
+    def log(self) -> Log:
+        """Returns every run, patch and decision, oldest first."""
+        from nightschool.review.status import log
+
+        return log(self._open())
+
+    def approve(self, patch: str, *, who: str | None = None, why: str = "") -> Approval:
+        """Makes a pending patch the active memory. `who` defaults to your login name."""
+        from nightschool.review.decisions import approve
+
+        workspace = self._open()
+        done, changed = approve(workspace, patch, who or current_user(), why)
+        active = workspace.versions.active_id()
+        return Approval(id=done.id, status=done.status, version=done.version, changed=changed, active=active)
+
+    def reject(self, patch: str, *, who: str | None = None, why: str = "") -> Rejection:
+        """Turns a patch down, so that no night proposes it again."""
+        from nightschool.review.decisions import reject
+
+        done, changed = reject(self._open(), patch, who or current_user(), why)
+        return Rejection(id=done.id, status=done.status, changed=changed)
+
+    def rollback(self, version: str | None = None, *, who: str | None = None, why: str = "") -> Rollback:
+        """Returns to the previous version, or to any version that was once active."""
+        from nightschool.review.decisions import rollback
+
+        return Rollback(version=rollback(self._open(), version, who or current_user(), why).id)
+
+    def report(self, out: StrPath | None = None) -> Report:
+        """Writes the HTML report, by default to `report.html` in the workspace."""
+        from nightschool.review.html_report import write_report
+
+        return Report(report=write_report(self._open(), _path(out)))
+
+    def export(self, folder: StrPath | None = None) -> Export:
+        """Writes the active memory, and the tables as Parquet, to a new folder."""
+        from nightschool.review.export import export
+
+        return export(self._open(), _path(folder))
+
+    def ingest(
+        self, *paths: StrPath, scores: StrPath | None = None, scorer: str | None = None, score_name: str | None = None
+    ) -> Ingested:
+        """Imports traces, scores or both. `scorer` and `score_name` override those in `[traces]`."""
+        from nightschool.ingest.importing import ingest
+
+        if not (paths or scores or scorer):
+            raise BadInput("Name the traces to import, or a score file with --scores.")
+        config = self._open().config
+        traces = config.traces.but(
+            scorer=scorer or config.traces.scorer, score_name=score_name or config.traces.score_name
+        )
+        workspace = WorkspaceFolder(self.root, config.but(traces=traces))
+        return ingest(workspace, list(map(Path, paths)), _path(scores), self._observer)
+
+    def diagnose(self, *, meta: bool = True) -> Findings:
+        """Ranks the stored failures and says what is to blame. With `meta=False` it asks no model."""
+        from nightschool.review.diagnose import diagnose
+
+        return asyncio.run(diagnose(self._open(), meta, self._observer))
+
+    def _open(self) -> WorkspaceFolder:
+        return WorkspaceFolder.open(self.root)
+
+
+def _path(path: StrPath | None) -> Path | None:
+    return None if path is None else Path(path)

@@ -1,0 +1,194 @@
+"""Every command and its flags. Nothing heavy is imported before a command runs, so that `--help` is fast."""
+
+import os
+from typing import Annotated
+
+from typer import Argument, Option
+
+import nightschool
+from nightschool.cli.app import Call, command
+
+Folder = Annotated[str | None, Argument(metavar="DIR")]
+PatchId = Annotated[str, Argument(metavar="ID", help="A patch's id, or the start of it.")]
+Who = Annotated[str | None, Option(metavar="NAME", help="For the log. By default, your login name.")]
+Why = Annotated[str, Option(metavar="TEXT", help="For the log.")]
+ApiBase = Annotated[str | None, Option(metavar="URL", help="That model's endpoint.")]
+
+
+@command
+def demo(
+    call: Call,
+    folder: Folder = None,
+    seed: Annotated[int, Option(help="For the generated tasks.")] = 1,
+    model: Annotated[str, Option(metavar="NAME", help="A local model, or any litellm name.")] = "local/smollm2-360m",
+    api_base: ApiBase = None,
+) -> object:
+    """Watch a real local model get better over one night."""
+    folder = folder or call.folder or "nightschool-demo"
+    return nightschool.Workspace.demo(folder, seed=seed, model=model, api_base=api_base, observer=call.terminal)
+
+
+@command
+def init(
+    call: Call,
+    folder: Folder = None,
+    skills: Annotated[str | None, Option(metavar="DIR", help="Start from this Agent Skills folder.")] = None,
+) -> object:
+    """Make a workspace with a config and a sample environment."""
+    return nightschool.Workspace.init(folder or call.folder or ".", skills=skills)
+
+
+@command
+def doctor(call: Call) -> object:
+    """Check the workspace and its models, and estimate a night's cost."""
+    return call.workspace.doctor()
+
+
+@command
+def evolve(call: Call) -> object:
+    """Run one night, or resume an unfinished one."""
+    return call.workspace.evolve()
+
+
+@command
+def propose(call: Call, folder: Annotated[str, Argument(metavar="DIR")], who: Who = None, why: Why = "") -> object:
+    """Put your own edit of the memory through the gate."""
+    return call.workspace.propose(folder, who=who, why=why)
+
+
+@command
+def evaluate(
+    call: Call,
+    trials: Annotated[int, Option(metavar="N", min=1, help="Of each task.")] = 1,
+    arms: Annotated[str, Option(metavar="NAMES", help="`all`, or names with commas between them.")] = "",
+    attempts: Annotated[int, Option(metavar="N", min=1, help="2 or more adds the arms `retry` and `adapt`.")] = 1,
+    model: Annotated[str | None, Option(metavar="NAME", help="Try the same memory on another model.")] = None,
+    api_base: ApiBase = None,
+) -> object:
+    """Run the sealed test with and without the active memory."""
+    return call.workspace.evaluate(trials=trials, arms=arms, attempts=attempts, model=model, api_base=api_base)
+
+
+@command
+def serve(
+    call: Call,
+    host: Annotated[str, Option(help="Any but loopback needs PREFECT_SERVER_API_AUTH_STRING.")] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", help="0 takes a free one.")] = 4200,
+) -> None:
+    """Run the nightly schedule and the Prefect UI until stopped."""
+    from nightschool.flows.prefect.serve import serve
+    from nightschool.workspace import WorkspaceFolder
+
+    workspace = WorkspaceFolder.open(call.folder or ".")
+
+    def ready(api: str) -> None:
+        ui, schedule = api.removesuffix("/api"), workspace.config.schedule
+        text = f'The Prefect UI is at {ui}\nNights start at "{schedule.cron}", {schedule.timezone}. Ctrl-C stops.'
+        call.terminal.result({"ui": ui, "api": api, **schedule.model_dump()}, text)
+
+    serve(workspace, host, port, call.terminal.say, ready)
+
+
+@command
+def proxy(
+    call: Call,
+    host: Annotated[str, Option(help="Any but loopback needs NIGHTSCHOOL_PROXY_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8700,
+) -> None:
+    """Serve the memory to any agent, as an OpenAI-compatible endpoint."""
+    import asyncio
+
+    from nightschool.proxy.guard import TOKEN_VARIABLE
+    from nightschool.proxy.service import serving
+    from nightschool.signals import stop_requested
+    from nightschool.workspace import WorkspaceFolder
+
+    workspace, token = WorkspaceFolder.open(call.folder or "."), os.environ.get(TOKEN_VARIABLE, "").strip()
+
+    async def run() -> None:
+        async with serving(workspace, host, port, token, call.terminal.say) as address:
+            stop, url = stop_requested(), f"{address}/v1"
+            call.terminal.result({"url": url}, f"Set your agent's base URL to {url}. Ctrl-C stops the proxy.")
+            await stop.wait()
+
+    asyncio.run(run())
+
+
+@command
+def status(call: Call) -> object:
+    """Show the active version, the pending patches and the last night."""
+    return call.workspace.status()
+
+
+@command
+def show(call: Call, patch: PatchId) -> object:
+    """Show a patch's diff, its evidence and the gate's figures."""
+    return call.workspace.show(patch)
+
+
+@command
+def approve(call: Call, patch: PatchId, who: Who = None, why: Why = "") -> object:
+    """Make a pending patch the active memory."""
+    return call.workspace.approve(patch, who=who, why=why)
+
+
+@command
+def reject(call: Call, patch: PatchId, who: Who = None, why: Why = "") -> object:
+    """Turn a patch down, so that no night proposes it again."""
+    return call.workspace.reject(patch, who=who, why=why)
+
+
+@command
+def rollback(call: Call, version: Annotated[str | None, Argument()] = None, who: Who = None, why: Why = "") -> object:
+    """Return to the previous version, or to any that was once active."""
+    return call.workspace.rollback(version, who=who, why=why)
+
+
+@command
+def log(call: Call) -> object:
+    """List every run, patch and decision, oldest first."""
+    return call.workspace.log()
+
+
+@command
+def report(
+    call: Call, out: Annotated[str | None, Option(metavar="FILE", help="By default, report.html.")] = None
+) -> object:
+    """Write the patches, plots, history and traces as one HTML file."""
+    return call.workspace.report(out)
+
+
+@command
+def ingest(
+    call: Call,
+    paths: Annotated[list[str] | None, Argument(help="Files, gzip files or folders.")] = None,
+    scores: Annotated[str | None, Option(metavar="FILE", help="CSV or JSONL, now or after the traces.")] = None,
+    scorer: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Scores each unscored episode.")] = None,
+    score_name: Annotated[str | None, Option(metavar="NAME", help="The score to use if there are several.")] = None,
+) -> object:
+    """Import traces, scores, or both. The format is detected."""
+    from nightschool.results.traces import UnusableFiles
+
+    try:
+        return call.workspace.ingest(*paths or (), scores=scores, scorer=scorer, score_name=score_name)
+    except UnusableFiles as error:
+        call.terminal.show(error.result)
+        raise
+
+
+@command
+def diagnose(call: Call, no_meta: Annotated[bool, Option("--no-meta", help="Ask no meta model.")] = False) -> object:
+    """Rank the stored failures and say what is to blame. Changes nothing."""
+    return call.workspace.diagnose(meta=not no_meta)
+
+
+@command
+def compare(call: Call, base: str, candidate: str) -> object:
+    """Apply the gate's test to two files of scores. Needs no workspace."""
+    return nightschool.Workspace.compare(base, candidate)
+
+
+@command
+def export(call: Call, folder: Folder = None) -> object:
+    """Write the active memory to a folder, and the tables as Parquet."""
+    return call.workspace.export(folder)

@@ -1,0 +1,105 @@
+"""Showing a running night in the Prefect UI: a task for each stage, progress bars and the log."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+from uuid import UUID
+
+from prefect import task
+from prefect.artifacts import acreate_progress_artifact, aupdate_progress_artifact
+from prefect.cache_policies import NO_CACHE
+from prefect.client.orchestration import PrefectClient
+from prefect.client.schemas.objects import State
+from prefect.context import FlowRunContext
+from prefect.logging import get_run_logger
+from prefect.states import Failed
+
+from nightschool.errors import RunFailed
+from nightschool.flows.prefect.artifacts import shown
+from nightschool.review.status import read_state
+from nightschool.runs.observer import Observer
+from nightschool.workspace import WorkspaceFolder
+
+T = TypeVar("T")
+
+REFRESH_SECONDS = 2
+
+
+class NightCancelled(RunFailed):
+    """A person pressed Cancel in the UI."""
+
+
+class PrefectObserver(Observer):
+    """Tells the terminal and the UI alike. The night goes on if the server goes away."""
+
+    def __init__(self, client: PrefectClient, workspace: WorkspaceFolder, terminal: Observer) -> None:
+        context = FlowRunContext.get()
+        assert context and context.flow_run
+        self._client, self._workspace, self._terminal, self._run = client, workspace, terminal, context.flow_run.id
+        self._log = get_run_logger()
+        self._changed: dict[str, tuple[int, int]] = {}
+        self._bars: dict[str, UUID] = {}
+        self._named = False
+
+    async def follow(self, night: Awaitable[T]) -> T:
+        """Keeps the UI current until the night ends, and ends the night if the UI says so."""
+        work = asyncio.ensure_future(night)
+        try:
+            while not work.done():
+                await asyncio.wait([work], timeout=REFRESH_SECONDS)
+                if await self._refresh() and work.cancel():
+                    raise NightCancelled("Cancelled in Prefect. Finished work is kept, and the next night resumes it.")
+            return work.result()
+        finally:
+            work.cancel()
+            await asyncio.wait([work])
+
+    async def stage(self, name: str, work: Callable[[], Awaitable[T]]) -> T:
+        ended: asyncio.Future[T] | None = None
+
+        @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False, retries=0)
+        async def stage() -> State | None:
+            nonlocal ended
+            ended = asyncio.ensure_future(self._terminal.stage(name, work))
+            try:
+                await ended
+            except Exception as error:
+                return Failed(message=shown(self._workspace, self._workspace.describe(error)))
+            return None
+
+        await self._take_name()
+        with suppress(Exception):
+            await stage(return_state=True)  # type: ignore[misc]  # Prefect's overloads forget that it is async.
+        return await (ended or self._terminal.stage(name, work))
+
+    def progress(self, label: str, done: int, total: int) -> None:
+        self._terminal.progress(label, done, total)
+        self._changed[label] = done, total
+
+    def say(self, text: str) -> None:
+        self._terminal.say(text)
+        self._log.info("%s", shown(self._workspace, text))
+
+    async def _take_name(self) -> None:
+        """Which night this is, new or resumed, is known only once it has begun."""
+        if not self._named and (night := read_state(self._workspace).last_night):
+            self._named = True
+            with suppress(Exception):
+                await self._client.update_flow_run(self._run, name=night.id)
+
+    async def _refresh(self) -> bool:
+        """Sends the progress since the last call, and says whether the run is being cancelled."""
+        changed, self._changed = self._changed, {}
+        with suppress(Exception):
+            for name, (done, total) in changed.items():
+                percent, count = (100 * done / total, f"{done} of {total}") if total else (0, str(done))
+                if name in self._bars:
+                    await aupdate_progress_artifact(self._bars[name], percent, count)
+                else:
+                    key = "-".join(["progress", *re.findall("[a-z0-9]+", name.lower())])
+                    self._bars[name] = await acreate_progress_artifact(percent, key, count)
+            state = (await self._client.read_flow_run(self._run)).state
+            return bool(state and (state.is_cancelling() or state.is_cancelled()))
+        return False

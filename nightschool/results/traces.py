@@ -1,0 +1,93 @@
+"""The results of `ingest` and `diagnose`."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from nightschool.errors import BadInput
+from nightschool.frozen import Frozen
+from nightschool.printable import table
+from nightschool.records.diagnosis import Diagnosis
+from nightschool.results import Result
+
+SHOWN = 8
+"""The most items of one list that the text shows."""
+
+
+class Ingested(Result):
+    episodes: int
+    duplicates: int
+    tool_calls: int
+    scored: int
+    """The new episodes that have a score, and the stored ones that were given one."""
+    waiting_scores: int
+    rejected: int
+    rejections: list[str]
+    """The reasons for the first 100 rejected records."""
+    notes: list[str]
+    rejected_file: Path = Field(exclude=True)
+
+    def lines(self) -> list[str]:
+        new = f"{self.episodes} new episodes with {self.tool_calls} tool calls"
+        lines = [f"{new}, {self.duplicates} duplicates, {self.scored} scored.", *self.notes]
+        if self.waiting_scores:
+            lines.append(f"{self.waiting_scores} scores match no stored episode yet, and are kept until one arrives.")
+        if self.rejected:
+            lines.append(f"{self.rejected} records were set aside in {self.rejected_file}:")
+        return lines + [f"  {reason}" for reason in self.rejections[:SHOWN]]
+
+
+class UnusableFiles(BadInput):
+    """Some file held no usable record. `result` says what was stored from the others."""
+
+    def __init__(self, message: str, result: Ingested) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class ToolError(Frozen):
+    tool: str
+    error: str
+    count: int
+
+
+class Findings(Result):
+    version: str
+    episodes: int
+    failures: int
+    unscored: int
+    lost: int
+    """Ended by infrastructure or the environment, and so neither passed nor failed."""
+    read: int
+    """The episodes that the clusters come from. Every other figure is of all `episodes`."""
+    pass_k: dict[int, float]
+    clusters: tuple[Diagnosis, ...]
+    errors: tuple[ToolError, ...]
+    notes: tuple[str, ...]
+
+    def lines(self) -> list[str]:
+        counts = f"{self.failures} failed, {self.unscored} unscored, {self.lost} lost to infrastructure"
+        lines = [*self.notes, f"{self.episodes} episodes: {counts}."]
+        if self.unscored and not self.failures:
+            lines.append("Failures are known by their scores. Add them with `nightschool ingest --scores FILE`.")
+        if self.pass_k:
+            lines.append("  ".join(f"pass^{k} {value:.3f}" for k, value in self.pass_k.items()))
+        if errors := [(error.count, error.tool, error.error) for error in self.errors[:SHOWN]]:
+            lines += ["", "Recurring tool errors", *table(errors, "  ")]
+        if self.clusters:
+            lines += ["", "Failure clusters, by lost score"]
+        if self.read < self.episodes - self.lost:
+            sample = "the newest that quote no held-out task, scored ones first"
+            lines.append(f"Clusters come from a sample of {self.read} episodes: {sample}.")
+        for rank, cluster in enumerate(self.clusters[:SHOWN], 1):
+            blame, example = cluster.component + (f": {cluster.cause}" if cluster.cause else ""), cluster.citations[0]
+            where = (f"task {example.task}" if example.task else f"episode {example.trace}") + f", step {example.step}"
+            lines += table([[f"{rank}. [{blame}] {cluster.summary}"]], "  ")
+            lines.append(f"     {cluster.episodes} failing, {cluster.passing} passing. For example {where}:")
+            lines += table([[_middle_cut(text)] for text in (example.quote, cluster.reasoning) if text], "     ")
+        return lines
+
+
+def _middle_cut(text: str) -> str:
+    """Keeps the end of a long quotation, because that is where the tool's answer is."""
+    return text if len(text) <= 200 else f"{text[:70]} … {text[-110:]}"
