@@ -1,4 +1,4 @@
-"""A workspace: a folder with `nightschool.toml`, and Nightschool's data beside it."""
+"""An opened workspace: its config, and where its files are. The public `Workspace` in api.py wraps this."""
 
 import os
 import re

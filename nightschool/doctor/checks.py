@@ -39,7 +39,7 @@ class Checkup:
 
     @contextmanager
     def checking(self, name: str) -> Iterator[None]:
-        """A failure ends the block only, so that one run names every problem."""
+        """Records an error as a failed check and goes on, so that one run of the doctor names every problem."""
         try:
             yield
         except NightschoolError as error:

@@ -1,4 +1,4 @@
-"""Whether episodes share state. Only answers to the same moves are compared, so a noisy model raises no alarm."""
+"""Checking whether episodes share state. It compares the results of equal calls, so a noisy model is no alarm."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ class Suspicion(NamedTuple):
 
 class Move(NamedTuple):
     action: Call | str
-    """A call, or words to the user."""
+    """A tool call, or a message to the user."""
     result: ToolResult | None = None
 
 
@@ -62,7 +62,7 @@ class Probe:
 
     @classmethod
     async def of(cls, workspace: WorkspaceFolder, task: Task, seed: int) -> "Probe":
-        """To be made before any episode has run."""
+        """Call this before any episode has run, so that it scores a world that nothing has touched."""
         probe = cls(load_environment(workspace)[0], task, seed, workspace.config.require_agent().environment_timeout)
         with suppress(WorldFailed):  # A grader need not cope with an empty episode.
             probe.untouched = (await probe._fresh([])).score
@@ -89,7 +89,7 @@ class Probe:
         return doubt
 
     async def _fresh(self, moves: Sequence[Move], neighbour: Sequence[Move] | None = None) -> Play:
-        """A whole `neighbour` episode passes between this world's start and its moves."""
+        """Plays the moves in a new world. A `neighbour` episode runs in another world after this one has started."""
         async with self._world() as world:
             if neighbour is not None:
                 await self._fresh(neighbour)
@@ -107,7 +107,7 @@ class Probe:
 
 
 def _compare(first: Play, again: Play, where: str, fix: str) -> Suspicion | None:
-    """A changed success or score is proof. Changed words alone may be a clock or a generated id."""
+    """A changed success or score proves shared state. Changed text alone may be only a clock or a generated id."""
     doubt, generated = None, set[str]()
     for old, new in zip(first.moves, again.moves, strict=False):
         if str(old.action) != str(new.action) or generated & _words(str(old.action)):

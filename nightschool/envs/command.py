@@ -83,7 +83,7 @@ class Command:
         self.tasks = read_tasks(self._root / config.tasks)
 
     def describe(self) -> Any:
-        """The command line, and the workspace's files that it names. What those import is out of sight."""
+        """Returns the command line and hashes of the workspace files that it names. Their imports are not followed."""
         named = (self._root / part for part in self._config.run if not Path(part).is_absolute())
         files = filter(os.path.isfile, named)
         return [self._config.run, [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]]

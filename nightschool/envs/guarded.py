@@ -1,4 +1,4 @@
-"""A user's world behind a guard: an exception or a hang in it costs that episode only."""
+"""Running a user's `World` so that an exception or a hang in it loses only that episode."""
 
 import asyncio
 import inspect
@@ -20,7 +20,7 @@ class WorldFailed(Exception):
 
 
 class GuardedWorld:
-    """All of a world's sync code runs on one daemon thread, as SQLite wants, which a hang just abandons."""
+    """Runs a world's synchronous code on one thread, as SQLite requires. If it hangs, the thread is abandoned."""
 
     instructions: str
     tools: Sequence[Tool]

@@ -13,7 +13,7 @@ _RESULTS = {"refund": "refunded", "cancel": "cancelled", "ship": "shipped"}
 _PHRASINGS = ("{Verb} order {order}.", "Please {verb} order {order}.")
 FLAGGED_SHARE = 0.12
 PREPAID_SHARE = 0.15
-"""Of the orders that are to be cancelled."""
+"""This is a share of the orders that are to be cancelled."""
 
 
 @dataclass(frozen=True)

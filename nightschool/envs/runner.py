@@ -27,7 +27,7 @@ class Runner(Protocol):
         """A JSON value that changes when the agent's instructions or tools do. It calls no model."""
 
     def running(self, model: Model) -> AbstractAsyncContextManager[object]:
-        """Whatever must be up while episodes run."""
+        """Starts whatever must be running while episodes run, such as the proxy."""
 
     async def run(self, task: Task, version: Version, header: Trace, model: Model) -> Trace:
         """`header` holds the trace's id and seed. A lost episode is returned too, as a `missing` trace."""

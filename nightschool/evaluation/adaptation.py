@@ -11,11 +11,11 @@ from nightschool.traces.trace import Trace
 
 
 async def adapted(version: Version, attempts: Sequence[Trace], replayer: Replayer, pinned: Sequence[str]) -> Version:
-    """`version` with one repair of its failed attempts, or as it is if no operator has one.
+    """Returns `version` with one patch for its failed attempts, or unchanged if no repair operator has one.
 
     No model reads these sealed traces, and the result is neither saved nor proposed, so it ends with its task.
     """
-    # Evidence drops a trace that is marked as sealed. The grader's words may give the answer away.
+    # Evidence would drop a sealed trace, so the split is cleared. So is feedback, which may hold the answer.
     failures = [trace.but(split=None, feedback="") for trace in attempts if trace.version == version.id]
     evidence = Evidence(version.memory, failures, replayer)
     operators = MetaAgent(Screen(evidence, pinned, ()))

@@ -41,7 +41,7 @@ class Setup:
 
 
 def arm_names(wanted: Sequence[str]) -> list[str]:
-    """Always with `none` and `active`, which the others are measured against."""
+    """Checks the names, and adds `none` and `active`, which the other arms are measured against."""
     if unknown := [name for name in wanted if name != "all" and name not in _MEMORIES]:
         raise BadInput(
             f"--arms: there is no arm {unknown[0]!r}. Use all, or any of {', '.join(_MEMORIES)}. "
@@ -51,7 +51,7 @@ def arm_names(wanted: Sequence[str]) -> list[str]:
 
 
 def set_up(names: Sequence[str], active: Version, prefaces: Mapping[str, str], versions: Versions) -> dict[str, Setup]:
-    """An arm that is identical to an earlier one gets that one's version, and so its episodes."""
+    """Builds each arm. One that equals an earlier arm gets the same version, and so shares its episodes."""
     arms: dict[str, Setup] = {}
     for name in names:
         memory, preface = _MEMORIES[name](active.memory), prefaces.get(name, "")
@@ -67,7 +67,7 @@ def set_up(names: Sequence[str], active: Version, prefaces: Mapping[str, str], v
 
 
 def _effective(memory: Memory) -> Memory:
-    """Skills do nothing without retrieval, nor its rules without skills."""
+    """Drops what has no effect: skills when there are no retrieval rules, and rules when there are no skills."""
     if memory.skills and memory.retrieval != _NO_RETRIEVAL:
         return memory
     return replace(memory, skills=(), attachments={}, retrieval=Retrieval(reminders=memory.retrieval.reminders))

@@ -19,7 +19,7 @@ def whole_library(memory: Memory) -> str:
 
 
 def past_episodes(workspace: WorkspaceFolder, memory: Memory, note: Callable[[str], None]) -> str:
-    """As many training episodes as fit in the tokens that memory itself may add, passes first, one a task."""
+    """Returns as many training episodes as fit in memory's token cap, one for each task and passing ones first."""
     budget, parts, tasks = workspace.config.memory.max_tokens, ["Earlier episodes, on other tasks:"], set[str]()
     for trace in sorted(_training(workspace, memory), key=lambda trace: (-(trace.score or 0), trace.task)):
         text = "\n".join(_lines(trace))
@@ -38,7 +38,7 @@ def past_episodes(workspace: WorkspaceFolder, memory: Memory, note: Callable[[st
 
 
 def _training(workspace: WorkspaceFolder, memory: Memory) -> list[Trace]:
-    """Those of the earliest version that has any. A later one's would show what its memory taught."""
+    """Uses the earliest version that has any, because a later one's episodes show what its memory taught."""
     with transaction(workspace) as store:
         versions = dict.fromkeys(entry.version for entry in store.ledger.audit() if entry.version)
     for version in versions:

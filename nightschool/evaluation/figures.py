@@ -67,7 +67,7 @@ def _difference(gains: Mapping[str, float]) -> Difference:
 
 
 def _lengths(bare: Results) -> dict[str, int]:
-    """In goals. Steps would not do, because an agent that gives up early makes a long task look short."""
+    """Measures each task in goals. Counting steps would make a long task look short if the agent gave up early."""
     lengths: dict[str, int] = defaultdict(int)
     for trial, (trace,) in bare.items():
         tracked = (len(step.after.goals) for step in trace.steps if step.after)
@@ -84,7 +84,7 @@ def _bands(gains: Mapping[str, float], lengths: Mapping[str, int]) -> Iterator[B
 
 
 def _edges(ordered: Sequence[int]) -> list[int]:
-    """Each length apart if there are few, and otherwise quantiles."""
+    """Returns each band's upper edge: every distinct length if there are few, and otherwise the quantiles."""
     if len(set(ordered)) > BANDS:
         ordered = [ordered[math.ceil(len(ordered) * band / BANDS) - 1] for band in range(1, BANDS + 1)]
     return sorted(set(ordered))

@@ -40,7 +40,7 @@ def memory_metrics(memory: Memory, proposals: Sequence[Proposal], active: Result
 
 
 def _called_for(library: Library, trace: Trace) -> Iterator[Skill]:
-    """The skills whose situation arose, by their own account of it and whatever the rules say."""
+    """Yields the skills whose own tools, errors or topic came up in the trace, whatever the retrieval rules say."""
     for step in trace.steps[:-1]:  # Nothing can be delivered after the last.
         for call in step.calls:
             yield from library.about_tool(call.name) if call.writes else ()

@@ -26,7 +26,7 @@ from nightschool.store.database import transaction
 from nightschool.workspace import WorkspaceFolder
 
 Jobs = dict[str, dict[Trial, Job]]
-"""By arm."""
+"""The jobs of each arm, by the arm's name."""
 
 
 async def evaluate(
@@ -70,7 +70,7 @@ async def evaluate(
 
 
 def other_agent(own: AgentConfig, model: str | None, api_base: str | None) -> AgentConfig:
-    """`[agent]` on another model or endpoint, less the settings that belong to its own."""
+    """Returns `[agent]` for another model or endpoint, without the prices and keys that belong to the old one."""
     model, settings, dropped = own.model if model is None else model, own.model_dump(exclude_unset=True), set[str]()
     if model != own.model:
         dropped |= {"input_usd_per_million", "output_usd_per_million"}
@@ -92,7 +92,7 @@ def _provider(agent: AgentConfig) -> str:
 async def _try_again(
     run: OpenRun, config: Config, first: Mapping[Trial, Job], active: Results, most: int
 ) -> dict[str, Results]:
-    """Both arms start from `active`'s attempt and share their later seeds, so only the patches tell them apart."""
+    """Runs the arms `retry` and `adapt`. They share a first attempt and later seeds, so only patches differ."""
     results = {name: {trial: list(own) for trial, own in active.items()} for name in ("retry", "adapt")}
     private = {trial: job.version for trial, job in first.items()}
     for attempt in range(2, most + 1):
@@ -113,7 +113,7 @@ async def _try_again(
 async def _run(rollouts: Rollouts, agent: AgentConfig, jobs: Jobs, results: Mapping[str, Results], label: str) -> None:
     """Adds each job's trace to its arm's results. A trial whose episode was lost leaves them."""
     queue = [job for own in jobs.values() for job in own.values()]
-    # Interleaved, a provider's drift hits the arms alike. A local model has no drift, and a prompt cache to keep warm.
+    # Interleave the arms so that a provider's drift affects all alike. A local model needs its cache more.
     if not is_local(agent.model, agent.api_base):
         queue.sort(key=lambda job: (job.round, job.task.id))
     scores = await rollouts.scores(list({job.id: job for job in queue}.values()), label)

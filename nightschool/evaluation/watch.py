@@ -10,7 +10,7 @@ from nightschool.store.database import Store
 
 
 def alerts(store: Store, agent: AgentConfig | None) -> list[Alert]:
-    """There are none for the first version, which passed no gate and has no parent."""
+    """Returns the alerts for the active version. The first version has no parent to compare with, so it has none."""
     applied = {p.version: p for p in store.ledger.proposals() if p.status == "applied"}
     alike = [store.ledger.active_version() or ""]
     # A version that passed by replay acts as its parent does, and rests on the test before it.
@@ -51,7 +51,7 @@ def _model_changed(store: Store, patch: Proposal, alike: list[str], configured: 
 
 
 def _name(model: str) -> str:
-    """Without its provider, which a user's own loop often leaves out."""
+    """Strips the provider from a model's name, because a user's own loop often leaves it out."""
     return model.rpartition("/")[2].casefold()
 
 

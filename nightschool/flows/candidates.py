@@ -1,4 +1,4 @@
-"""What a night gates: unfinished and stale patches first, then new ones from the meta-agent."""
+"""Keeping track of proposals: which ones a run gates, which are stale, and which were tried before."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from nightschool.store.active import rolled_back
 from nightschool.traces.trace import Trace
 
 SHRINKS_BY = 10
-"""The tokens by which memory must shrink for a patch to be judged as no worse."""
+"""A patch that shrinks memory by this many tokens need only be no worse, where others must be better."""
 REPLAYED_TRACES = 1000
 
 _ALIVE = ("gating", "pending", "runner-up")
@@ -157,7 +157,7 @@ class Candidates:
 
 
 def _last_better(version: str, proposals: Sequence[Proposal]) -> str:
-    """Small losses cannot pile up if each is measured from the last version that showed a gain."""
+    """Finds the last version that showed a gain. Comparing with it stops small losses from adding up."""
     not_better = {p.version: p.parent for p in proposals if p.status == "applied" and p.test != "better"}
     while version in not_better:
         version = not_better[version]

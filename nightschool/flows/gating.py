@@ -101,7 +101,7 @@ class _Contest:
         )
 
     async def run(self, trials: Sequence[Trial]) -> None:
-        """The arms are interleaved, so that drift in the provider hits them alike."""
+        """Runs each pair side by side, so that a change in the provider affects both versions alike."""
         jobs = {t: [Job(self._tasks[t.task], arm, self._proposal.run, t.round) for arm in self._arms] for t in trials}
         label = f"Gate {self._proposal.id} ({self._proposal.patch.component})"
         scores = await self._gate.rollouts.scores([job for pair in jobs.values() for job in pair], label)

@@ -40,7 +40,7 @@ async def run_night(workspace: WorkspaceFolder, observer: Observer) -> Outcome:
             if len(chosen) < most and all(p.verdict.final for p in chosen if p.verdict):
                 chosen += await investigate(workspace, run, candidates, most - len(chosen))
             candidates.choose(chosen)
-        with run.journal.database() as store:  # The watch comes after the import of the trace folders.
+        with run.journal.database() as store:  # Checked now, so that tonight's imported traces count.
             run.journal.note(*map(str, alerts(store, workspace.config.agent)))
         proposals = [_auto_approve(workspace, proposal) for proposal in await gate.judge_candidates()]
     return Outcome(run.journal.run, proposals)

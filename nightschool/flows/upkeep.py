@@ -20,13 +20,13 @@ from nightschool.runs.rollouts import Job, Outage, Rollouts
 async def upkeep(
     candidates: Candidates, rollouts: Rollouts, wanted: Collection[str], may_spend: bool
 ) -> Proposal | None:
-    """`wanted` are skills that failing episodes lacked. `may_spend` allows a patch that replay cannot vouch for."""
+    """Spares the `wanted` skills. Unless `may_spend`, it proposes only a patch that needs no gate episodes."""
     if any(draft.author == UPKEEP for draft in candidates.under_way()) or not _drafts(candidates, wanted):
         return None
     # A skill that training never needed may serve a held-out task. Tonight's gate shares these episodes.
     covered = {trace.task for trace in candidates.recorded()}
     unseen = [task for task in candidates.tasks.split("heldout") if task.id not in covered]
-    with suppress(Outage):  # They may be just the tasks that are broken. Replay then vouches for nothing.
+    with suppress(Outage):  # If these tasks are broken, the patch simply cannot pass by replay.
         await rollouts.scores([Job(task, candidates.parent, rollouts.journal.run.id) for task in unseen], "Upkeep")
     if rollouts.exhausted:
         return None
@@ -36,7 +36,7 @@ async def upkeep(
 
 
 def _drafts(candidates: Candidates, wanted: Collection[str]) -> list[Draft]:
-    """Retiring and merging, then retiring alone."""
+    """Returns a draft that retires and merges skills, and as a fallback one that only retires them."""
     memory, pinned = candidates.parent.memory, candidates.pinned
     with candidates.journal.database() as store:
         traces = store.episodes.traces(store.episodes.newest(REPLAYED_TRACES))
@@ -64,7 +64,7 @@ def _drafts(candidates: Candidates, wanted: Collection[str]) -> list[Draft]:
 def _merged(
     groups: Iterable[Sequence[Skill]], dead: Collection[str], kept: Collection[str]
 ) -> tuple[tuple[Skill, ...], list[str]]:
-    """The skills that take on their twins' situations, and those twins."""
+    """Returns the skills that gain their duplicates' tools and errors, and the names of those duplicates."""
     put, merged = [], []
     for first, *rest in groups:
         # Giving errors to a skill that has none would stop it coming after its tool's other errors.

@@ -85,7 +85,7 @@ def import_traces(
 
 
 def collect_folders(workspace: WorkspaceFolder) -> list[str]:
-    """Imports each configured folder in which something changed. Gives what the user should hear of it."""
+    """Imports each configured folder in which something changed, and returns notes for the user."""
     notes = score_spooled(workspace)
     for name in workspace.config.traces.folders:
         folder = workspace.root / Path(name).expanduser()
@@ -138,7 +138,7 @@ def _key(path: Path) -> str:
 
 
 def _unit(changed: Path, folder: Path) -> Path:
-    """What must be read again. Only a file of lines stands alone: other formats spread an episode over a folder."""
+    """Returns what to read again. That is the file if it holds lines, and otherwise its whole folder."""
     if LINE_FILE.search(changed.name):
         return changed
     home = changed.parent

@@ -19,7 +19,7 @@ BATCH = 200
 
 
 class Scorer:
-    """`[traces] scorer`. It may be a paid judge, so it is asked as seldom as possible."""
+    """Calls the function named by `[traces] scorer`. It may be a paid judge, so it is asked as seldom as possible."""
 
     def __init__(self, workspace: WorkspaceFolder, rejections: list[Rejected]) -> None:
         self._workspace, self._rejections = workspace, rejections
@@ -37,7 +37,7 @@ class Scorer:
                 yield (self._scored(trace) or trace) if needed else trace
 
     def spooled(self) -> list[str]:
-        """Scores what `Episode` and the proxy recorded without a score. Gives the ids that have one now."""
+        """Scores what `Episode` and the proxy recorded without a score. Returns the ids that got one."""
         with transaction(self._workspace) as store:
             declined = store.ledger.collected()
             stamps = {id: f"{self._name} {steps}" for id, steps in store.arrivals.unscored_production().items()}
@@ -56,7 +56,7 @@ class Scorer:
         return done
 
     def _scored(self, trace: Trace) -> Trace | None:
-        """None if the scorer crashed, which is not a low score."""
+        """Returns the trace with its score, or None if the scorer crashed. A crash must not count as a low score."""
         try:
             value = self._score(trace.model_dump(mode="json"))
             if value is None:
@@ -75,7 +75,7 @@ def _mark(episode: str) -> str:
 
 
 def score_spooled(workspace: WorkspaceFolder) -> list[str]:
-    """Gives what the user should hear of it."""
+    """Scores the traces from `Episode` and the proxy, and returns a note for the user if the scorer crashed."""
     if not workspace.config.traces.scorer:
         return []
     crashes: list[Rejected] = []
@@ -86,7 +86,7 @@ def score_spooled(workspace: WorkspaceFolder) -> list[str]:
 def late_scores(
     workspace: WorkspaceFolder, arrivals: Arrivals, path: Path, rows: list[ScoreRow | Rejected]
 ) -> tuple[list[LateScore], list[Rejected]]:
-    """A table's usable rows, and the rest."""
+    """Splits a score table into the usable rows and the rejected ones."""
     numbered = [(row.episode, row.task) for row in rows if isinstance(row, ScoreRow) and row.numbered]
     if numbered and not arrivals.is_named(numbered):
         rows = [row.but(episode=None) if isinstance(row, ScoreRow) and row.numbered else row for row in rows]
@@ -104,7 +104,7 @@ def late_scores(
 
 
 def _unambiguous(rows: list[ScoreRow | Rejected], path: Path) -> list[ScoreRow | Rejected]:
-    """Rows that give one name two scores are of different runs, and nothing says which is which."""
+    """Rejects rows that give one episode two scores, because nothing says which score is the right one."""
     scores: dict[tuple[object, ...], set[float]] = {}
     for row in rows:
         if isinstance(row, ScoreRow):

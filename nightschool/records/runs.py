@@ -70,7 +70,7 @@ class Effects(Frozen):
 
 
 class Proposal(Frozen):
-    """One patch on one parent under one fingerprint."""
+    """A patch with its test. The verdict holds only for this parent version and this fingerprint."""
 
     id: str
     run: str

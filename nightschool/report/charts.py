@@ -42,7 +42,7 @@ class Chart:
         return [(self.y(value), self.unit(value)) for value in (0, self.top / 2, self.top)]
 
     def labels(self) -> list[tuple[float, str]]:
-        """As many as fit, and always the newest."""
+        """Returns as many column labels as fit, always including the newest."""
         stride = math.ceil(len(self.columns) / LABELS)
         return [(min(self.x(i), WIDTH - 30), self.columns[i]) for i in range(len(self.columns) - 1, -1, -stride)]
 

@@ -92,7 +92,7 @@ def diagnosed(run: Run) -> bool:
 
 
 def _sealed_means(runs: Sequence[Run]) -> list[tuple[str, str, int, float]]:
-    """Each version's newest. The stored episodes would mix in baselines, retries and other models."""
+    """Returns each version's newest sealed score. Stored episodes would mix in baselines and other models."""
     means = {}
     for run in runs:
         if (about := run.evaluation) and not about.transfer:

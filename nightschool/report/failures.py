@@ -1,4 +1,4 @@
-"""What failures are laid on: a memory component, the model, the environment or infrastructure."""
+"""What each failure is blamed on: a memory component, the model, the environment or infrastructure."""
 
 from collections import Counter
 from collections.abc import Iterable

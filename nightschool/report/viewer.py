@@ -10,7 +10,7 @@ from nightschool.traces.trace import Ruling, State, Step, Trace
 
 STEPS, LINES = 30, 24
 TRACE_CHARACTERS = 50_000
-"""Shared among a trace's lines, each of which gets between these two."""
+"""The characters that a trace's lines share. Each line gets between SHORTEST and LONGEST of them."""
 SHORTEST, LONGEST = 120, 2000
 
 _ACTIONS = {
@@ -86,7 +86,7 @@ class TraceView:
 
 
 def clipped(text: str, most: int) -> str:
-    """The end of a tool's answer often says the most, so the middle goes."""
+    """Shortens text by cutting out the middle, because the end of a tool's answer often says the most."""
     if len(text) <= most:
         return text
     return f"{text[: most - most // 3]} … [{len(text) - most:,} characters left out] … {text[-(most // 3) :]}"

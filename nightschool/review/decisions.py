@@ -1,4 +1,4 @@
-"""Which version is active, and the three things that a person can do about it."""
+"""Approving, rejecting and rolling back. Each decision is written to the audit log."""
 
 import asyncio
 
@@ -67,7 +67,7 @@ def _objection_to(proposal: Proposal, active: str | None, fingerprint: str) -> s
 
 
 def reject(workspace: WorkspaceFolder, patch: str, who: str, why: str = "") -> tuple[Proposal, bool]:
-    """No night proposes a rejected patch again."""
+    """Rejects a patch, so that no night proposes it again, and says whether this call changed anything."""
     with transaction(workspace) as store:
         proposal = store.ledger.proposal(patch)
         if proposal.status == "rejected":
@@ -80,11 +80,11 @@ def reject(workspace: WorkspaceFolder, patch: str, who: str, why: str = "") -> t
 
 
 def rollback(workspace: WorkspaceFolder, version: str | None, who: str, why: str = "") -> Version:
-    """To the active version's parent, or to any version that was once active, and so never past the gate."""
+    """Activates the parent, or a named version that was once active. It cannot be used to bypass the gate."""
     if version == "":
         raise BadInput("The version is empty. Name one, or give none to return to the previous one.")
     with transaction(workspace) as store:
-        # It is not loaded when the target is named, because a damaged version is one reason to roll back.
+        # The active version is loaded only if no target is named, because it may be damaged.
         active = store.ledger.active_version()
         if not active or not (wanted := version or workspace.versions.load(active).parent):
             raise BadInput("The active version is the first one, so there is nothing to roll back to.")

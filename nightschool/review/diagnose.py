@@ -87,7 +87,7 @@ def _recurring(errors: list[ToolErrors]) -> tuple[ToolError, ...]:
 
 
 def _sealed_in_environment(workspace: WorkspaceFolder, notes: list[str]) -> list[Task]:
-    """Only the tasks are loaded: nothing is run, so neither `[agent]` nor a sandbox is needed."""
+    """Returns the held-out and test tasks. It runs nothing, so it needs neither `[agent]` nor a sandbox."""
     config = workspace.config
     if not config.environment:
         return []

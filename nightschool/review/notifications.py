@@ -24,7 +24,7 @@ Say = Callable[[str], None]
 
 @contextmanager
 def announced(workspace: WorkspaceFolder, say: Say) -> Iterator[None]:
-    """Around a run. One that found the workspace busy did not fail, and the holder will tell of its own."""
+    """Wraps a night, and announces its failure or its pending patches. A busy workspace is not a failure."""
     try:
         yield
     except WorkspaceBusy:
@@ -43,7 +43,7 @@ def announce_failure(workspace: WorkspaceFolder, error: str, say: Say) -> None:
 
 
 def announce_pending(workspace: WorkspaceFolder, say: Say) -> None:
-    """Tells of each pending patch once. One that could not be told of is tried again at the next call."""
+    """Announces each pending patch once. If the webhook fails, the next call tries again."""
     if not (workspace.config.approval.webhook or workspace.config.approval.webhook_env):
         return
     told = workspace.data / "announced"
@@ -74,7 +74,7 @@ def _post(workspace: WorkspaceFolder, event: dict[str, Any], say: Say) -> bool:
 
 
 def _deliver(url: str, event: dict[str, Any]) -> str:
-    """What went wrong, in words that never quote the URL, which may be a secret."""
+    """Posts the event. Returns what went wrong, if anything, without quoting the URL, which may be a secret."""
     # With no handler for redirects, one is an answer like any other, and the URL goes to no third party.
     opener = urllib.request.OpenerDirector()
     for handler in (urllib.request.ProxyHandler(), urllib.request.HTTPHandler(), urllib.request.HTTPSHandler()):

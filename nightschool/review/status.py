@@ -1,4 +1,4 @@
-"""Where a workspace stands. It reads little, so that it answers at once during a night."""
+"""The `status`, `log` and `show` commands. They read little, so that they answer quickly during a night."""
 
 from contextlib import suppress
 from dataclasses import dataclass

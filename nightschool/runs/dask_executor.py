@@ -1,4 +1,4 @@
-"""Episodes on a Dask cluster: a batch for each worker at a time, each with its share of the limit and the budget."""
+"""Running episodes on a Dask cluster. Each worker gets one batch at a time, with a share of the budget."""
 
 import asyncio
 import logging
@@ -24,7 +24,7 @@ ROUNDS = 8
 CONNECT_SECONDS, NO_WORKER_SECONDS, POLL_SECONDS = 20, 60, 1
 
 
-class _Out(NamedTuple):
+class _Sent(NamedTuple):
     future: Any
     episodes: list[Planned]
     share: Share
@@ -33,17 +33,17 @@ class _Out(NamedTuple):
 
 @dataclass
 class DaskExecutor:
-    """A batch is tied to its worker. Left to itself Dask would run a lost one again, outside the budget."""
+    """Ties each batch to one worker, because Dask would otherwise run a lost batch again, outside the budget."""
 
     client: Any
     workspace: WorkspaceFolder
     model: Model
     _widths: dict[str, float] = field(default_factory=dict)
-    _frugal: bool = False
-    """Once a share has run out, one batch at a time gets all that is left."""
+    _one_at_a_time: bool = False
+    """Set once a batch has used up its share of the budget. Batches then run singly, with all that is left."""
 
     async def run(self, episodes: Sequence[Planned], keep: Keep) -> str:
-        queue, out, exhausted = deque(episodes), dict[str, _Out](), ""
+        queue, out, exhausted = deque(episodes), dict[str, _Sent](), ""
         failure: Exception | None = None
         ended, loop = asyncio.Event(), asyncio.get_running_loop()
 
@@ -60,7 +60,7 @@ class DaskExecutor:
                     exhausted, failure = exhausted or returned.exhausted, failure or returned.error
                 used = workers[: self.model.concurrency]
                 idle = [worker for worker in used if worker not in out][: self.model.concurrency - len(out)]
-                while queue and idle and not (exhausted or failure or (self._frugal and out)):
+                while queue and idle and not (exhausted or failure or (self._one_at_a_time and out)):
                     taken, exhausted = self._take(queue, len(used))
                     if taken:
                         sent = out[idle[0]] = self._send(idle[0], taken, len(used))
@@ -79,7 +79,7 @@ class DaskExecutor:
         return exhausted
 
     def _take(self, queue: deque[Planned], workers: int) -> tuple[list[Planned], str]:
-        """An even number, so that a pair's arms stay together. Fewer near the end, so that the workers end together."""
+        """Takes the next batch. Its size is even, to keep pairs together, and shrinks so that workers end together."""
         at_once = self.model.concurrency // workers
         size = min(at_once * ROUNDS, max(at_once, math.ceil(len(queue) / workers)))
         taken: list[Planned] = []
@@ -91,23 +91,25 @@ class DaskExecutor:
             return taken, str(limit)
         return taken, ""
 
-    def _send(self, worker: str, episodes: list[Planned], workers: int) -> _Out:
-        # Some is always kept back, for a worker that joins or restarts.
-        share = self.model.budget.lend(1 if self._frugal else workers + 1)
+    def _send(self, worker: str, episodes: list[Planned], workers: int) -> _Sent:
+        # Part of the budget is always kept back, for a worker that joins or restarts.
+        share = self.model.budget.lend(1 if self._one_at_a_time else workers + 1)
         ceiling = self.model.concurrency // workers
         batch = Batch(
             str(self.workspace.root),
             self.workspace.config,
-            {e.version.id: replace(e.version, memory=replace(e.version.memory)) for e in episodes},  # Less its index.
+            {e.version.id: replace(e.version, memory=replace(e.version.memory)) for e in episodes},  # Drops the index.
             [(e.header, e.version.id, task_digest(e.task)) for e in episodes],
             share,
             ceiling,
             self._widths.get(worker, ceiling),
         )
-        return _Out(self.client.submit(play, batch, workers=[worker], pure=False), episodes, share, self._frugal)
+        return _Sent(
+            self.client.submit(play, batch, workers=[worker], pure=False), episodes, share, self._one_at_a_time
+        )
 
-    async def _collect(self, worker: str, sent: _Out, keep: Keep, queue: deque[Planned]) -> Returned:
-        """A batch that did not come home is kept as lost episodes, which are then tried again like any others."""
+    async def _collect(self, worker: str, sent: _Sent, keep: Keep, queue: deque[Planned]) -> Returned:
+        """Stores a batch's traces. If its worker died, its episodes count as lost and are tried again."""
         returned = await asyncio.to_thread(_result, sent.future)
         if isinstance(returned, str):
             self.model.budget.settle(sent.share, None)
@@ -124,7 +126,7 @@ class DaskExecutor:
         if returned.exhausted and not sent.alone:
             over = {trace.id for trace in traces if trace.ending != "out_of_budget"}
             queue.extendleft(episode for episode in reversed(sent.episodes) if episode.header.id not in over)
-            self._frugal, returned.exhausted = True, ""
+            self._one_at_a_time, returned.exhausted = True, ""
         return returned
 
     async def _workers(self, wait: bool) -> list[str]:
@@ -142,7 +144,7 @@ class DaskExecutor:
 
 
 def _result(future: Any) -> Returned | str:
-    """Or what became of its worker."""
+    """Returns the batch's result, or else a phrase that says what happened to its worker."""
     try:
         returned: Returned = future.result(CONNECT_SECONDS if future.done() else 0)
     except (Exception, asyncio.CancelledError) as error:

@@ -1,4 +1,4 @@
-"""One batch of episodes on a Dask worker. It brings all that it needs but code and keys, and leaves nothing behind."""
+"""What runs on a Dask worker. A batch carries all that it needs except code and API keys, and writes no files."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -23,17 +23,17 @@ class Batch:
     config: Config
     versions: dict[str, Version]
     episodes: list[tuple[Trace, str, str]]
-    """Each one's header, version and task digest. A task's data need not pickle, so the worker finds its own."""
+    """Each episode's header, version id and task digest. Tasks may not pickle, so the worker loads its own."""
     share: Share
     ceiling: int
     width: float
-    """Where the worker's last batch left its limit."""
+    """How many episodes at once the worker's previous batch had settled on."""
 
 
 @dataclass
 class Returned:
     traces: list[str] = field(default_factory=list)
-    """As JSON, with the worker's own secrets redacted."""
+    """Each trace as JSON, with the worker's own secrets redacted."""
     spent: Usage = field(default_factory=Usage)
     width: float = 1
     exhausted: str = ""
@@ -44,7 +44,7 @@ def play(batch: Batch) -> Returned:
     returned = Returned()
     try:
         asyncio.run(_play(batch, returned))
-    except NightschoolError as error:  # The episodes that had finished go home all the same.
+    except NightschoolError as error:  # The episodes that had finished are returned with the error.
         returned.error = error
     return returned
 

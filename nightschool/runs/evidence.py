@@ -1,4 +1,4 @@
-"""The one door between the store and the meta-agent."""
+"""Loading traces for the meta-agent. This is its only access to the store, and it withholds held-out tasks."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Episodes at once under the model's limit and budget, in the night's own process or on a worker."""
+"""Running many episodes at once, within the model's concurrency limit and the budget."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -23,10 +23,10 @@ class Planned(NamedTuple):
 
 
 class Executor(Protocol):
-    """Where episodes run."""
+    """Where episodes run: in this process, or on a Dask cluster."""
 
     async def run(self, episodes: Sequence[Planned], keep: Keep) -> str:
-        """Begins them in order. Gives the budget's limit that stopped it, or else nothing."""
+        """Starts the episodes in order. Returns the budget limit that stopped it early, or an empty string."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One run's life: the lock, the model, the budget, and the record that lets it resume."""
+"""Opening and closing a run, which is a night, a proposal or an evaluation."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
@@ -32,7 +32,7 @@ Kind = Literal["night", "propose", "evaluate"]
 
 @dataclass(frozen=True)
 class OpenRun:
-    """The parts of a run in progress. Its opener hands each step the parts that the step uses."""
+    """The parts of a run in progress. Hand each step only the parts that it uses."""
 
     tasks: TaskSet
     parent: Version

@@ -32,7 +32,7 @@ def _lock(workspace: WorkspaceFolder) -> BaseFileLock:
 
 @contextmanager
 def exclusive(workspace: WorkspaceFolder, what: str) -> Iterator[None]:
-    """One thread may nest these."""
+    """Holds the lock for the block, and records who holds it. The same thread may take it again."""
     lock, holder = _lock(workspace), workspace.data / "run.holder"
     try:
         lock.acquire(timeout=0.5)

@@ -1,4 +1,4 @@
-"""Running episodes. Each has a fixed id, so one that is already stored is never paid for again."""
+"""Rollouts are the episodes that we run ourselves. Each has a fixed id, so a stored one is never run again."""
 
 import asyncio
 from collections import Counter
@@ -33,7 +33,7 @@ class Job:
     """The run that began this series of trials."""
     round: int = 1
     preface: str = ""
-    """Added to the agent's instructions, for a baseline that is no memory."""
+    """Text added to the agent's instructions. The baselines of the sealed test use it in place of memory."""
 
     @property
     def id(self) -> str:
@@ -41,7 +41,7 @@ class Job:
 
     @property
     def seed(self) -> int:
-        """The same in both arms of a pair."""
+        """The seed does not depend on the version, so both episodes of a pair get the same one."""
         return int(digest([self.series, self.task.id, self.round], 7), 16)
 
 
@@ -52,13 +52,13 @@ class Rollouts:
     executor: Executor
     journal: Journal
     exhausted: str = ""
-    """The limit that the budget reached, once it has."""
+    """Empty until the budget runs out, and then a description of the limit that was reached."""
     _finished_any: bool = False
     _given_up: set[str] = field(default_factory=set)
     _last_errors: dict[str, str] = field(default_factory=dict)
 
     async def scores(self, jobs: Sequence[Job], label: str) -> dict[str, float | None]:
-        """By job id. None is an episode lost at every attempt. One that the budget did not reach is left out."""
+        """Returns scores by job id. None means that every attempt was lost. Jobs beyond the budget are left out."""
         scores: dict[str, float | None] = dict.fromkeys(self._given_up & {job.id for job in jobs})
         drain(self.workspace)
         with transaction(self.workspace) as store:
@@ -88,7 +88,7 @@ class Rollouts:
 
     async def _run_all(self, jobs: list[Job], scores: dict[str, float | None], label: str, total: int) -> None:
         async def keep(trace: Trace) -> None:
-            if trace.missing:  # Kept for its cost and its error, under an id that leaves the job open.
+            if trace.missing:  # Stored for its cost and error, under another id so that the job is retried.
                 if trace.ending != "out_of_budget":
                     self._last_errors[trace.id] = trace.error
                 trace = trace.but(id=f"{trace.id}-lost-{uuid4().hex[:6]}")
@@ -117,7 +117,7 @@ class Rollouts:
         return Planned(job.task, job.version, header)
 
     def _refuse_outage(self, lost: list[Job], jobs: Sequence[Job]) -> None:
-        """Scores that are mostly missing must not pass for "no improvement"."""
+        """Fails the run if most tasks were lost, so that an outage is not mistaken for "no improvement"."""
         tasks, lost_tasks = {job.task.id for job in jobs}, {job.task.id for job in lost}
         whole_split = bool(lost) and len(lost) == len(jobs) and jobs[0].round == 1
         if whole_split or len(lost_tasks) > max(len(tasks) // 2, TOLERATED_LOST_TASKS):

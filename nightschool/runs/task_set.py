@@ -29,7 +29,7 @@ class TaskSet:
 
     @classmethod
     def load(cls, workspace: WorkspaceFolder) -> "TaskSet":
-        """Stores nothing: an assignment becomes binding when a run uses it."""
+        """Loads the tasks and assigns their splits. New assignments are stored only when a run uses them."""
         runner = runner_for(workspace)
         with transaction(workspace) as store:
             return cls(runner, assign(runner.tasks, *store.ledger.splits()))
@@ -45,6 +45,7 @@ class TaskSet:
             )
 
     async def fingerprint(self, config: Config) -> str:
+        """A hash of the agent, its tools and the held-out tasks. A pending patch is stale once this changes."""
         heldout = self.split("heldout")
         return digest(
             {

@@ -9,7 +9,7 @@ from nightschool.workspace import WorkspaceFolder
 
 
 def active_version(workspace: WorkspaceFolder, first: Version | None = None) -> Version:
-    """A new workspace starts from `first`, or from the bare agent."""
+    """Returns the active version. If there is none yet, it activates `first`, or else an empty memory."""
     with transaction(workspace) as store:
         if active := store.ledger.active_version():
             return workspace.versions.load(active)

@@ -13,7 +13,7 @@ NAME = "regexp_replace(id, '~[0-9a-f]+$', '')"
 
 class Arrivals(Queries):
     def add(self, rows: Sequence[Row]) -> set[str]:
-        """The ids that were new. A duplicate changes nothing, unless it has grown or brings a missing score."""
+        """Stores rows and returns the new ids. A duplicate is ignored, unless it has grown or brings a first score."""
         unique: dict[str, Row] = {}
         for row in rows:
             if row.id not in unique or _outgrows(row, unique[row.id].source, unique[row.id].events):
@@ -29,7 +29,7 @@ class Arrivals(Queries):
         return unique.keys() - known.keys()
 
     def add_parts(self, rows: Sequence[Row]) -> None:
-        """Spooled traces with distinct ids. One from production whose id is taken may go on with that episode."""
+        """Stores spooled traces with distinct ids. A production trace with a known id may continue that episode."""
         query = f"SELECT id FROM traces WHERE source = 'production' AND id IN {LIST}"
         taken = {id for (id,) in self._rows(query, json.dumps([r.id for r in rows if r.source == "production"]))}
         for row in (row for row in rows if row.id in taken):
@@ -43,7 +43,7 @@ class Arrivals(Queries):
         self.add([row for row in rows if row.id not in taken])
 
     def grown(self, rows: Sequence[Row]) -> set[str]:
-        """The ids of those that are stored, but with less of the episode."""
+        """Returns the ids of the rows that hold more of their episode than the stored copy does."""
         if not (by_id := {row.id: row for row in rows}):
             return set()
         stored = self._rows(f"SELECT id, source, events FROM traces WHERE id IN {LIST}", json.dumps(list(by_id)))
@@ -61,7 +61,7 @@ class Arrivals(Queries):
         return not set(episodes).isdisjoint(self._rows(query, json.dumps([name for name, _ in episodes])))
 
     def fill_scores(self, scores: Sequence[tuple[str, float | None, str]]) -> None:
-        """Id, score and feedback, for exactly that episode if it has no score."""
+        """Takes (id, score, feedback) triples, and scores each of those episodes that has no score yet."""
         if scores:
             self._db.execute(
                 f"""UPDATE traces SET score = (s.item ->> 1)::DOUBLE, feedback = s.item ->> 2 FROM {LIST} s(item)
@@ -70,7 +70,7 @@ class Arrivals(Queries):
             )
 
     def add_scores(self, scores: Iterable[LateScore]) -> list[str]:
-        """Each waits until its episode is here. Gives the episodes that were scored now."""
+        """Keeps each score until its episode has arrived. Returns the episodes that were scored by this call."""
         with self._db.appender("late_scores", columns=list(LateScore.model_fields)) as appender:
             appender.append_rows([tuple(score.model_dump().values()) for score in scores])
         return self._settle_scores()

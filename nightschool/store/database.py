@@ -81,7 +81,7 @@ def transaction(workspace: WorkspaceFolder) -> Iterator[Store]:
 
 
 def let_others_in() -> None:
-    """Between the transactions of a long job, so that a waiting command gets the lock."""
+    """Call this between the transactions of a long job, so that a waiting command can get the lock."""
     time.sleep(POLL_SECONDS * 2)
 
 

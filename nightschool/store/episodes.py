@@ -1,4 +1,4 @@
-"""Reading traces. A trace's score is its column, because it can arrive after the body."""
+"""Reading traces. The score comes from its own column, because it can arrive after the trace's body."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -38,7 +38,7 @@ class Episodes(Queries):
         return len(hashes) + int(self._rows(query, json.dumps(hashes))[0][0])
 
     def scored(self, ids: Iterable[str]) -> set[str]:
-        """Those that are stored with a score."""
+        """Returns the ids that are stored with a score."""
         query = f"SELECT id FROM traces WHERE id IN {LIST} AND score IS NOT NULL"
         return {id for (id,) in self._rows(query, json.dumps(list(ids)))}
 
@@ -47,7 +47,7 @@ class Episodes(Queries):
         return dict(self._rows(query, json.dumps(list(ids))))
 
     def traces(self, ids: Sequence[str]) -> list[Trace]:
-        """In the order of `ids`. Unknown ones are left out."""
+        """Returns the traces in the order of `ids`, and leaves unknown ids out."""
         found: dict[str, Trace] = {}
         for start in range(0, len(ids), 2000):
             rows = self._rows(
@@ -102,14 +102,14 @@ class Episodes(Queries):
         return version
 
     def totals(self, version: str, sealed: Sequence[str] = ()) -> Totals:
-        """Over every trace that `teachable` samples from, and the lost ones."""
+        """Counts all the traces that `teachable` samples from, and also the lost episodes."""
         query = f"""SELECT count(*), count(*) FILTER (NOT missing AND score < 1),
                 count(*) FILTER (NOT missing AND score IS NULL), count(*) FILTER (ending = 'infrastructure_error'),
                 count(*) FILTER (ending = 'environment_error') FROM traces WHERE {DIAGNOSED}"""
         return Totals(*self._rows(query, version, json.dumps(sealed))[0])
 
     def trials(self, version: str, sealed: Sequence[str]) -> list[tuple[int, int]]:
-        """For each named task among those traces, its scored episodes and its passes."""
+        """Returns the numbers of scored and of passing episodes for each task that `totals` counts."""
         query = f"""SELECT count(*), count(*) FILTER (score = 1) FROM traces
                 WHERE {DIAGNOSED} AND task <> '' AND NOT missing AND score IS NOT NULL GROUP BY task"""
         return self._rows(query, version, json.dumps(sealed))
@@ -117,7 +117,7 @@ class Episodes(Queries):
     def tool_errors(
         self, version: str, sealed: Sequence[str], prompts: Sequence[str], withheld: Sequence[str]
     ) -> list[ToolErrors]:
-        """Among those traces, but for the `withheld` ids and the logs that open with a sealed task's prompt."""
+        """Counts tool errors, except in `withheld` traces and in logs that open with a sealed task's prompt."""
         normal = r"trim(regexp_replace(lower(opening), '\s+', ' ', 'g'))"
         query = f"""SELECT error.tool, error.message, error.quoted, count(*) FROM (
                 SELECT unnest(errors) AS error FROM traces
@@ -127,14 +127,14 @@ class Episodes(Queries):
         return list(map(ToolErrors._make, self._rows(query, version, *lists)))
 
     def means(self) -> list[tuple[str, str, int, float]]:
-        """Version, split or `production`, episodes and mean score."""
+        """Returns rows of version, split (or `production`), number of episodes and mean score."""
         return self._rows(
             """SELECT version, coalesce(split, 'production'), count(*), avg(score) FROM traces
                WHERE version IS NOT NULL AND NOT missing AND score IS NOT NULL GROUP BY ALL ORDER BY ALL"""
         )
 
     def lost(self) -> list[tuple[str, str, int]]:
-        """Run, ending and count of the episodes that something other than the agent ended."""
+        """Returns rows of run, ending and count, for episodes that something other than the agent ended."""
         return self._rows("SELECT run, ending, count(*) FROM traces WHERE missing GROUP BY ALL ORDER BY ALL")
 
     def unsealed(self, ids: Sequence[str]) -> list[str]:

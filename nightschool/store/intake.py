@@ -17,7 +17,7 @@ BATCH = 250
 
 
 def drain(workspace: WorkspaceFolder) -> None:
-    """A file is deleted only once its row is committed, and a row is added only once."""
+    """Moves the spool into the database. A file is deleted only after its row is committed."""
     waiting = workspace.spool.waiting()
     for start in range(0, len(waiting), BATCH):
         if start:
@@ -73,7 +73,7 @@ def set_aside(workspace: WorkspaceFolder, rejections: Iterable[Rejected]) -> Pat
 
 
 def _quarantine(workspace: WorkspaceFolder, path: Path, error: Exception) -> None:
-    """It may come from a newer release, so it is kept where `ingest` can read it after an upgrade."""
+    """Moves an unreadable file aside. A newer release may have written it, so it is kept for `ingest`."""
     kept = workspace.data / "unreadable" / f"{path.stem}.json"
     kept.parent.mkdir(exist_ok=True)
     try:

@@ -49,7 +49,7 @@ class Ledger(Queries):
         return version
 
     def splits(self) -> tuple[dict[str, Split], dict[str, Split]]:
-        """By task, and by group."""
+        """Returns the stored splits twice: by task id, and by group."""
         rows = self._rows("SELECT task, task_group, split FROM splits")
         return {task: split for task, _, split in rows}, {group: split for _, group, split in rows if group}
 
@@ -71,7 +71,7 @@ class Ledger(Queries):
         self._rows("INSERT OR REPLACE INTO meta_calls VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
 
     def spent(self, run: str) -> tuple[int, Usage]:
-        """A run's episodes, but for lost ones that cost nothing, and what they and its meta calls used."""
+        """Returns a run's number of episodes and its usage, meta calls included. Free lost episodes do not count."""
         columns = "model_calls, input_tokens, output_tokens, usd"
         ((episodes, calls, tokens_in, tokens_out, usd, unpriced),) = self._rows(
             f"""SELECT sum(episode), sum(model_calls), sum(input_tokens), sum(output_tokens), sum(usd),

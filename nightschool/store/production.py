@@ -21,6 +21,6 @@ class Production(Queries):
         return model
 
     def model_of_run(self, run: str) -> str | None:
-        """None for a run that needed no episode."""
+        """Returns the model that a run used, or None if it ran no episode."""
         model: str | None = self._rows("SELECT max(model) FROM traces WHERE run = ?", run)[0][0]
         return model

@@ -32,7 +32,7 @@ MIGRATIONS = [
 
 
 def migrate(connection: DuckDBPyConnection, path: str) -> None:
-    """Within the caller's transaction, so that a database is wholly in one format or in the next."""
+    """Upgrades the database inside the caller's transaction, so that it is never left between two formats."""
     connection.execute("CREATE TABLE IF NOT EXISTS format (version INT)")
     (found,) = connection.execute("SELECT coalesce(max(version), 0) FROM format").fetchall()[0]
     if found > len(MIGRATIONS):

@@ -27,7 +27,7 @@ class Decision(RunInput):
 
 
 async def run_approval(workspace: WorkspaceFolder, run: FlowRun) -> State:
-    """Runs twice for one patch: to open the form, and with its answer."""
+    """This runs twice for each patch: once to open the form, and again when a person has answered it."""
     first = run.run_count == 0
     # Prefect logs a suspension as an error.
     get_logger("flow_runs").addFilter(lambda line: not line.getMessage().startswith("Finished in state Suspended"))

@@ -23,7 +23,7 @@ class Page:
 
 
 def shown(workspace: WorkspaceFolder, text: str) -> str:
-    """Any text, as it may enter Prefect's data."""
+    """Removes secrets and control characters. All text passes through this before Prefect stores it."""
     return printable(workspace.redactor.text(text))
 
 

@@ -1,4 +1,4 @@
-"""Child processes that end with their parent, however it ends: they watch a pipe that only it holds open."""
+"""Child processes that end when their parent does, even if it is killed. Each watches a pipe from the parent."""
 
 import os
 import signal
@@ -13,7 +13,7 @@ GRACE_SECONDS = 10
 
 
 def spawn(module: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
-    """In a session of its own, so that Ctrl-C reaches only the parent, which ends its children in order."""
+    """Starts a module in its own process group, so that Ctrl-C reaches only the parent, which then ends it."""
     # -P: a user's own `prefect.py` or `nightschool/` in the current folder must not be imported.
     line = [sys.executable, "-P", "-m", module, *map(str, arguments)]
     return subprocess.Popen(line, stdin=subprocess.PIPE, start_new_session=True, **options)
@@ -31,7 +31,7 @@ def end(child: "subprocess.Popen[bytes]") -> None:
 
 
 def follow_parent() -> None:
-    """The child's half. It is interrupted when the pipe closes, and killed if it lingers."""
+    """The child calls this first. It is interrupted when the pipe closes, and killed if it does not then end."""
     pipe = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     # A shell's background job inherits an ignored SIGINT.

@@ -36,7 +36,7 @@ class Unreachable(RunFailed):
 
 
 def label(workspace: WorkspaceFolder) -> str:
-    """Names a workspace's deployments and tags its runs. Folders of one name may share a server."""
+    """Names a workspace's deployments and tags its runs. The hash tells folders of the same name apart."""
     root = workspace.root.resolve()
     name = re.sub(r"[^a-z0-9]+", "-", root.name.lower()).strip("-")[:40] or "workspace"
     return f"{name}-{digest([socket.gethostname(), str(root)], 6)}"
@@ -48,7 +48,7 @@ def without_password(url: str) -> str:
 
 @asynccontextmanager
 async def connected(address: Address) -> AsyncIterator[PrefectClient]:
-    """Flows, tasks and logs inside report to this server."""
+    """Inside the block, all flows, tasks and logs report to this server."""
     with temporary_settings({PREFECT_API_URL: address.api, PREFECT_API_AUTH_STRING: address.auth}):
         await _require_answer(address)
         try:
@@ -105,7 +105,7 @@ async def close(client: PrefectClient, run: UUID, state: State) -> bool:
 
 
 async def close_killed_nights(client: PrefectClient, workspace: WorkspaceFolder, alive: Collection[UUID] = ()) -> int:
-    """A night holds the workspace's lock from before it is Running until after, so with the lock free it is dead."""
+    """Marks runs as Crashed if Prefect has them as Running but no process holds the workspace's lock."""
     running = await runs_of(client, workspace, NIGHT, StateType.RUNNING, StateType.CANCELLING)
     suspects = [run.id for run in running if run.id not in alive]
     if not suspects or is_busy(workspace):

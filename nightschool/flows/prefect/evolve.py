@@ -1,4 +1,4 @@
-"""Starting a night as a Prefect flow, on whichever server there is."""
+"""The `evolve` command: find or start a Prefect server, and run one night as a flow on it."""
 
 import asyncio
 import os
@@ -38,7 +38,7 @@ def evolve(workspace: WorkspaceFolder, observer: Observer) -> Outcome:
 async def _night(
     address: server.Address, workspace: WorkspaceFolder, observer: Observer, starting: server.Server | None = None
 ) -> Outcome:
-    # These take seconds, which pass while the server starts.
+    # Importing Prefect takes seconds, so it is done while the server starts.
     from nightschool.flows.prefect.client import connected
     from nightschool.flows.prefect.night_flow import run_flow
 

@@ -32,7 +32,7 @@ class NightCancelled(RunFailed):
 
 
 class PrefectObserver(Observer):
-    """Tells the terminal and the UI alike. The night goes on if the server goes away."""
+    """Reports to both the terminal and the UI. If the Prefect server goes away, the night goes on."""
 
     def __init__(self, client: PrefectClient, workspace: WorkspaceFolder, terminal: Observer) -> None:
         context = FlowRunContext.get()
@@ -83,7 +83,7 @@ class PrefectObserver(Observer):
         self._log.info("%s", shown(self._workspace, text))
 
     async def _take_name(self) -> None:
-        """Which night this is, new or resumed, is known only once it has begun."""
+        """Renames the flow run to the night's id, such as `night-3`, which is known only once it has begun."""
         if not self._named and (night := read_state(self._workspace).last_night):
             self._named = True
             with suppress(Exception):

@@ -1,4 +1,4 @@
-"""One run that `serve` has claimed, in a process of its own, so that it reads the config and the user's code afresh."""
+"""The child process in which `serve` runs one flow. Being new, it reads the config and the user's code afresh."""
 
 import asyncio
 import os
@@ -25,7 +25,7 @@ from nightschool.workspace import WorkspaceFolder
 
 
 class _Log(Observer):
-    """The lines of `serve`'s output."""
+    """Prints a night's messages to the output of `serve`."""
 
     def __init__(self, workspace: WorkspaceFolder) -> None:
         self._workspace = workspace

@@ -1,7 +1,6 @@
 """One round of `serve`: start the runs that are due, and keep a form open for each pending patch.
 
-Prefect's own runner is not used. It would run whatever code the server's deployment names, start every
-missed night in turn, and leave its children behind when it is killed.
+Prefect's own runner does not fit: it runs every missed night in turn, and its runs go on after it is killed.
 """
 
 import os
@@ -40,7 +39,7 @@ from nightschool.review.status import read_state
 from nightschool.workspace import WorkspaceFolder
 
 REOPEN_SECONDS = 60
-"""A form that cannot be opened is not tried again at every round."""
+"""How long to wait before trying again to open a form that failed."""
 
 _UNDER_WAY = (StateType.PENDING, StateType.RUNNING, StateType.CANCELLING)
 
@@ -83,13 +82,13 @@ class Scheduler:
             child_process.end(process)
 
     async def withdraw(self) -> None:
-        """A shared server would otherwise go on scheduling nights that no one runs."""
+        """Pauses the schedule, so that a shared server does not go on scheduling nights that no one runs."""
         for run in self._children:
             await self._close_unfinished(run)
         await self.client.pause_deployment(self._deployments[NIGHT])
 
     async def _reload(self) -> str | None:
-        """Follows edits of the config, and gives its mistake if it has one."""
+        """Reads the config again and applies a changed schedule. Returns the error if the config is invalid."""
         try:
             self.workspace = WorkspaceFolder.open(self.workspace.root)
             if self.workspace.config.schedule != self._schedule:
@@ -109,7 +108,7 @@ class Scheduler:
         if killed:
             self.say(f"A night was cut short. {KILLED}")
             announce_failure(self.workspace, KILLED, self.say)
-        # What an earlier `serve` had claimed when it was killed.
+        # Close the runs that an earlier `serve` had claimed when it was killed.
         for flow, types in ((NIGHT, (StateType.PENDING,)), (APPROVAL, _UNDER_WAY)):
             for left in await runs_of(self.client, self.workspace, flow, *types):
                 if left.deployment_id and left.id not in self._children:
@@ -125,7 +124,7 @@ class Scheduler:
     async def _start_night(self, mistake: str | None) -> None:
         if not (due := await self._due(NIGHT)):
             return
-        # A worker that is starting has yet to take the lock, and one that is ending no longer matters.
+        # A night that is still starting has not taken the lock yet, but it counts as busy too.
         starting = await runs_of(self.client, self.workspace, NIGHT, StateType.PENDING)
         busy = any(run.id in self._children for run in starting) or is_busy(self.workspace)
         why = "Another run held the workspace." if busy else "It was missed, and a later night ran in its place."
@@ -162,12 +161,12 @@ class Scheduler:
                 self.say(f"Patch {patch} waits for you: resume the run `approve {patch}` in the UI.")
                 announce_pending(self.workspace, self.say)
         for run in await self._due(APPROVAL):
-            # The worker that opened a form may still be ending when the answer comes.
+            # The process that opened a form may still be ending when the answer comes.
             if run.id not in self._children:
                 await self._start(APPROVAL, run)
 
     async def _due(self, flow: str) -> list[FlowRun]:
-        """Oldest first. Asking is also what shows the deployment as ready."""
+        """Returns the due runs, oldest first. This request also makes the UI show the deployment as ready."""
         now = datetime.now(UTC)
         due = await self.client.get_scheduled_flow_runs_for_deployments([self._deployments[flow]], now)
         return sorted(due, key=lambda run: run.next_scheduled_start_time or now)

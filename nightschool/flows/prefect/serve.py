@@ -1,4 +1,4 @@
-"""Leaving Nightschool running: a Prefect server, the nightly schedule, and a form for each pending patch."""
+"""The `serve` command: a Prefect server, the nightly schedule, and a form for each pending patch."""
 
 import asyncio
 import os
@@ -58,7 +58,7 @@ async def _serve(
                 try:
                     await scheduler.round()
                     trouble = ""
-                except Exception as error:  # A shared server restarts, a disk fills: the next round may do.
+                except Exception as error:  # A shared server may be restarting, or a disk full, so keep trying.
                     if trouble != (trouble := workspace.describe(error)):
                         say(f"Serving is interrupted, and goes on trying: {trouble}")
                 with suppress(TimeoutError):

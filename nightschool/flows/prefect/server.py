@@ -37,7 +37,7 @@ class Address:
 
     @classmethod
     def at(cls, api: str) -> "Address":
-        """With the password that the environment gives, if any."""
+        """Builds an address with the password from the environment, if there is one."""
         return cls(api.rstrip("/"), os.environ.get("PREFECT_API_AUTH_STRING") or os.environ.get(AUTH_VARIABLE) or None)
 
 
@@ -98,7 +98,7 @@ def is_loopback(host: str) -> bool:
 
 @contextmanager
 def full_server(home: Path, host: str, port: int) -> Iterator[Server]:
-    """With the UI and the scheduler. It is still starting when this yields."""
+    """Starts a server with the UI and the scheduler. Call `wait_until_ready` before using it."""
     auth = os.environ.get(AUTH_VARIABLE) or None
     if not auth and not is_loopback(host):
         raise BadInput(
@@ -111,7 +111,7 @@ def full_server(home: Path, host: str, port: int) -> Iterator[Server]:
 
 @contextmanager
 def temporary_server(home: Path) -> Iterator[Server]:
-    """For one night. No person uses it, so it has a password that no one is told."""
+    """Starts a server for one night. No person needs to reach it, so it gets a random password."""
     with _started(home, "temporary", "127.0.0.1", 0, f"nightschool:{secrets.token_hex(16)}") as server:
         yield server
 
@@ -169,7 +169,7 @@ def record_served(workspace: WorkspaceFolder, address: Address) -> None:
 
 
 def served(workspace: WorkspaceFolder) -> Address | None:
-    """The record counts only while its writer holds the lock: by now another program may have the port."""
+    """Returns the server of a running `serve`. Without its lock the stored URL is stale, and is ignored."""
     try:
         api = _record(workspace).read_text("utf-8", errors="replace")
         with FileLock(workspace.data / "serve.lock").acquire(timeout=0):

@@ -1,4 +1,4 @@
-"""Prefect's server as a child process, closed to other sites' pages."""
+"""The child process that runs Prefect's server. It refuses requests made by other websites' pages."""
 
 import gc
 import os
