@@ -5,19 +5,20 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from nightschool.cli.terminal import Terminal, table
-from nightschool.cli.views import arms_lines
+from nightschool.cli.terminal import Terminal
 from nightschool.envs.loading import BUNDLED
-from nightschool.flows.diagnosing import diagnose
-from nightschool.flows.evaluation import evaluate
+from nightschool.evaluation.sealed_test import evaluate
 from nightschool.flows.night import run_night
+from nightschool.printable import table
 from nightschool.report.review import points
-from nightschool.workspace import Workspace
+from nightschool.results.scores import SealedTest
+from nightschool.review.diagnose import diagnose
+from nightschool.workspace import WorkspaceFolder
 from tests.support.workspaces import make_workspace
 
 
-def bundled_workspace(folder: Path, environment: str, model: str, **options: int) -> Workspace:
-    workspace: Workspace = make_workspace(
+def bundled_workspace(folder: Path, environment: str, model: str, **options: int) -> WorkspaceFolder:
+    workspace: WorkspaceFolder = make_workspace(
         folder,
         None,
         environment,
@@ -29,7 +30,7 @@ def bundled_workspace(folder: Path, environment: str, model: str, **options: int
     return workspace
 
 
-async def run(workspace: Workspace, nights: int) -> None:
+async def run(workspace: WorkspaceFolder, nights: int) -> None:
     terminal, rows = Terminal(as_json=False), []
     for _ in range(nights):
         night = await run_night(workspace, terminal)
@@ -40,7 +41,7 @@ async def run(workspace: Workspace, nights: int) -> None:
                 (night.run.id, patch.patch.component, *figures, patch.verdict.outcome, patch.status, patch.rationale)
             )
     sealed, left = await evaluate(workspace, 1, terminal, ["all"], 2), await diagnose(workspace, False, terminal)
-    print(*table(rows), *arms_lines(sealed), "What still fails in training:", sep="\n")
+    print(*table(rows), SealedTest.of(sealed), "What still fails in training:", sep="\n")
     print(
         *table([(c.first_in, c.component, c.summary) for c in left.clusters if c.first_in], "  "), sep="\n", flush=True
     )

@@ -22,7 +22,7 @@ from nightschool.files import write_atomically
 from nightschool.frozen import explain
 from nightschool.gate.splits import assign
 from nightschool.llm.model import connect
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 ARMS = {
     "answers": "the benchmark's own answers, which must score 100%",
@@ -38,7 +38,7 @@ STRONG_SECONDS = 3600
 
 @dataclass
 class Contest:
-    workspace: Workspace
+    workspace: WorkspaceFolder
     out: Path
     strong: MetaConfig | None
     episodes: int
@@ -80,7 +80,7 @@ class Contest:
 
 
 def run(given: argparse.Namespace, terminal: Terminal) -> None:
-    workspace, arms = Workspace.open(given.workspace), given.arms.split(",")
+    workspace, arms = WorkspaceFolder.open(given.workspace), given.arms.split(",")
     if unknown := [arm for arm in arms if arm not in ARMS]:
         raise BadInput(f"--arms: there is no arm {unknown[0]!r}. Use any of {', '.join(ARMS)}.")
     if min(given.episodes, given.nights) < 1:
@@ -95,7 +95,7 @@ def run(given: argparse.Namespace, terminal: Terminal) -> None:
     print(*table.lines({arm: contest.result(arm) for arm in arms}, contest.tasks("test")), sep="\n")
 
 
-def _strong_model(workspace: Workspace, relay: str | None) -> MetaConfig | None:
+def _strong_model(workspace: WorkspaceFolder, relay: str | None) -> MetaConfig | None:
     if relay is None:
         return workspace.config.meta
     try:

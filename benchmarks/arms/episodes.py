@@ -17,7 +17,7 @@ from nightschool.files import write_atomically
 from nightschool.frozen import digest
 from nightschool.llm.model import Model, connect
 from nightschool.traces.trace import Trace, Usage, parse_trace, serialised
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 Say = Callable[[str], None]
 
@@ -35,7 +35,7 @@ class Agent:
 
 
 class Player:
-    def __init__(self, workspace: Workspace, model: Model, folder: Path, loop: asyncio.Runner, say: Say) -> None:
+    def __init__(self, workspace: WorkspaceFolder, model: Model, folder: Path, loop: asyncio.Runner, say: Say) -> None:
         self._workspace, self._model, self._folder, self.loop, self._say = workspace, model, folder, loop, say
 
     def play(self, agent: Agent, tasks: Sequence[Task]) -> list[Trace]:
@@ -62,7 +62,7 @@ class Player:
 
 
 @contextmanager
-def player(workspace: Workspace, folder: Path, say: Say) -> Iterator[Player]:
+def player(workspace: WorkspaceFolder, folder: Path, say: Say) -> Iterator[Player]:
     with (
         connect(workspace.config.require_agent(), workspace.root, say, remember=True) as model,
         asyncio.Runner() as loop,
@@ -93,7 +93,7 @@ async def _all(episodes: Sequence[Awaitable[Trace]]) -> list[Trace]:
 class _Reworded(ReferenceRunner):
     """The reference agent, under another system prompt if one is given."""
 
-    def __init__(self, workspace: Workspace, instructions: str | None) -> None:
+    def __init__(self, workspace: WorkspaceFolder, instructions: str | None) -> None:
         super().__init__(workspace)
         if instructions is not None:
             self._environment = _Instructed(self._environment, instructions)

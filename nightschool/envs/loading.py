@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from nightschool.config import CONFIG_FILE
 from nightschool.contract import Environment, Task
 from nightschool.errors import BadInput
-from nightschool.workspace import Workspace
+from nightschool.workspace import WorkspaceFolder
 
 
 class Bundled(NamedTuple):
@@ -24,14 +24,35 @@ BUNDLED = {
 }
 
 
+_used_roots: dict[Path, bool] = {}
+"""The workspace whose code was loaded last, and whether it was added to `sys.path` for that."""
+
+
+def _import_from(root: Path) -> None:
+    """Two workspaces in one process may each have a `my_env.py`, and neither must get the other's."""
+    for other in _used_roots.keys() - {root}:
+        forget_code_in(other)
+        if _used_roots.pop(other) and str(other) in sys.path:
+            sys.path.remove(str(other))
+    _used_roots.setdefault(root, str(root) not in sys.path)
+    sys.path[:] = [str(root), *(entry for entry in sys.path if entry != str(root))]
+    importlib.invalidate_caches()
+
+
+def forget_code_in(root: Path) -> None:
+    """Makes the next import read this folder's modules again."""
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        if file.startswith(str(root / name.partition(".")[0])) and name.partition(".")[0] != "nightschool":
+            del sys.modules[name]
+
+
 def load_function(reference: str, root: Path, key: str) -> Callable[..., Any]:
     """Import the callable that `reference` names. `key` is the config setting to mention in an error."""
     module, _, name = reference.partition(":")
     if not module or not name:
         raise BadInput(f'{key}: {reference!r} must have the form "module:function".')
-    if str(root) not in sys.path:
-        sys.path.insert(0, str(root))
-    importlib.invalidate_caches()
+    _import_from(root)
     try:
         function: Callable[..., Any] = getattr(importlib.import_module(module), name)
     except (Exception, SystemExit) as error:
@@ -43,7 +64,7 @@ def load_function(reference: str, root: Path, key: str) -> Callable[..., Any]:
     return function
 
 
-def load_environment(workspace: Workspace) -> tuple[Environment, list[Task]]:
+def load_environment(workspace: WorkspaceFolder) -> tuple[Environment, list[Task]]:
     name = workspace.config.environment or ""
     reference = BUNDLED[name].factory if name in BUNDLED else name
     if ":" not in reference:

@@ -1,0 +1,102 @@
+"""Records of runs, of the patches that they proposed, and of the decisions that people made."""
+
+import getpass
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import Field
+
+from nightschool.components.patches import Patch
+from nightschool.frozen import Frozen
+from nightschool.records.diagnosis import Diagnosis
+from nightschool.records.evaluation import Arm, Evaluation
+from nightschool.records.verdict import Verdict
+from nightschool.traces.trace import Usage
+
+REPAIR_OPERATORS, UPKEEP = "repair operators", "upkeep"
+
+Status = Literal["gating", "not admitted", "runner-up", "pending", "applied", "rejected", "superseded"]
+"""The gate sets `not admitted`, and a person sets `rejected`. An outdated patch is `superseded` by its retest."""
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def current_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
+
+
+class Run(Frozen):
+    id: str
+    kind: Literal["night", "propose", "evaluate"] = "night"
+    status: Literal["running", "done", "failed", "abandoned"] = "running"
+    parent: str
+    fingerprint: str
+    started: datetime = Field(default_factory=now)
+    seconds: float = 0.0
+    episodes: int = 0
+    usage: Usage = Field(default_factory=Usage)
+    evidence: tuple[str, ...] | None = None
+    """The ids of the traces that the meta-agent read, kept so that a resumed night sends it the same requests."""
+    failures: int = 0
+    diagnoses: tuple[Diagnosis, ...] = ()
+    candidates: tuple[str, ...] | None = None
+    """The ids of the proposals that the run tests. It is None until they are chosen."""
+    arms: dict[str, Arm] = Field(default_factory=dict)
+    """The figures of an evaluation."""
+    evaluation: Evaluation | None = None
+    notes: tuple[str, ...] = ()
+    error: str = ""
+
+
+class Effects(Frozen):
+    """What a patch changes apart from the score."""
+
+    fired: int = 0
+    """In how many held-out episodes the patch changed a request or a call."""
+    episodes: int = 0
+    tokens_before: float = 0.0
+    """The mean number of tokens in a held-out episode without the patch."""
+    tokens_after: float = 0.0
+    would_hold: int = 0
+    """In how many passing training episodes the patch would have held back a write."""
+    passing: int = 0
+    heldout_uses: int = 0
+    """How many candidates had been judged on the held-out tasks, including this one."""
+
+
+class Proposal(Frozen):
+    """A patch proposed for one parent version and one fingerprint, which identifies the agent's setup."""
+
+    id: str
+    run: str
+    """The run that began the patch's test. Its episodes stay under that run, so that a later night can find them."""
+    patch: Patch
+    parent: str
+    version: str
+    incumbent: str
+    """The version to compare with: the parent or, for a `no worse` test, the last version admitted as better."""
+    test: Literal["better", "no worse", "unchanged"] = "better"
+    fingerprint: str
+    author: str
+    """Who wrote the patch: `repair operators`, `upkeep`, or the name of the meta model or of a person."""
+    rationale: str = ""
+    diagnosis: Diagnosis | None = None
+    status: Status = "gating"
+    verdict: Verdict | None = None
+    effects: Effects = Field(default_factory=Effects)
+
+
+class AuditEntry(Frozen):
+    at: datetime = Field(default_factory=now)
+    who: str
+    action: Literal["init", "approve", "reject", "rollback", "evaluate"]
+    subject: str
+    """A patch's id, or a version's."""
+    why: str = ""
+    version: str | None = None
+    """The version that it made active."""

@@ -1,0 +1,94 @@
+"""The `status`, `log` and `show` commands. They read little, so that they answer quickly during a night."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from nightschool.evaluation.watch import alerts
+from nightschool.files import write_atomically
+from nightschool.records.runs import Proposal, Run, now
+from nightschool.report.review import Review
+from nightschool.results.patches import PatchDetails, PatchSummary
+from nightschool.results.workspace import LastNight, Log, LoggedRun, Status
+from nightschool.runs.lock import is_held
+from nightschool.store.database import Store, transaction
+from nightschool.store.intake import drain
+from nightschool.workspace import WorkspaceFolder
+
+_FAILURE = "failure.txt"
+QUICK_INTAKE = 200
+
+
+@dataclass(frozen=True)
+class WorkspaceState:
+    version: str
+    pending: list[Proposal]
+    traces: int
+    last_night: Run | None
+    interrupted: bool
+    """Whether the last night's process died before it could say so."""
+    failure: str
+    """Why the last attempt at a night failed, which may have been before there was a run to record it."""
+
+
+def read_state(workspace: WorkspaceFolder) -> WorkspaceState:
+    spooled = _spooled(workspace)
+    with transaction(workspace) as store:
+        return _read(workspace, store, spooled)
+
+
+def status(workspace: WorkspaceFolder) -> Status:
+    # A short spool is stored first, so that the alerts take production's newest scores into account.
+    if 0 < len(workspace.spool.waiting()) <= QUICK_INTAKE and not is_held(workspace):
+        drain(workspace)
+    spooled = _spooled(workspace)
+    with transaction(workspace) as store:  # One transaction, because each one may have to wait for a running night.
+        state, warnings = _read(workspace, store, spooled), alerts(store, workspace.config.agent)
+    return Status(
+        version=state.version,
+        pending=[patch.id for patch in state.pending],
+        stale=[patch.id for patch in state.pending if patch.parent != state.version],
+        traces=state.traces,
+        failure=state.failure or (state.last_night and state.last_night.error) or None,
+        alerts=warnings,
+        last_night=LastNight.model_validate(state.last_night) if state.last_night else None,
+        interrupted=state.interrupted,
+        patches=list(map(PatchSummary.of, state.pending)),
+    )
+
+
+def log(workspace: WorkspaceFolder) -> Log:
+    with transaction(workspace) as store:
+        runs, entries, patches = store.ledger.runs(), store.ledger.audit(), store.ledger.proposals()
+    return Log(
+        entries=entries, runs=list(map(LoggedRun.model_validate, runs)), patches=list(map(PatchSummary.of, patches))
+    )
+
+
+def show(workspace: WorkspaceFolder, id: str) -> PatchDetails:
+    with transaction(workspace) as store:
+        patch = store.ledger.proposal(id)
+    review, folder = Review.of(patch, workspace.versions), workspace.versions.folder / patch.version
+    about = {name: getattr(patch, name) for name in ("parent", "version", "rationale", "diagnosis", "effects")}
+    about |= dict(PatchSummary.of(patch))
+    return PatchDetails(**about, diff=review.diff, gate=patch.verdict, review=review, folder=folder)
+
+
+def _spooled(workspace: WorkspaceFolder) -> list[str]:
+    return [path.stem for path in workspace.spool.waiting() if path.suffix == ".trace"]
+
+
+def _read(workspace: WorkspaceFolder, store: Store, spooled: list[str]) -> WorkspaceState:
+    night, failure = store.ledger.last_run("night"), workspace.data / _FAILURE
+    return WorkspaceState(
+        version=store.ledger.active_version() or workspace.versions.active().id,
+        pending=[proposal for proposal in store.ledger.proposals() if proposal.status == "pending"],
+        traces=store.episodes.count_with(spooled),
+        last_night=night,
+        interrupted=night is not None and night.status == "running" and not is_held(workspace),
+        failure=failure.read_text("utf-8") if failure.exists() else "",
+    )
+
+
+def record_attempt(workspace: WorkspaceFolder, failure: str = "") -> None:
+    with suppress(OSError):  # The failure may be a full disk, and must still be reported.
+        write_atomically(workspace.data / _FAILURE, failure and f"{now():%Y-%m-%d %H:%M} UTC: {failure}")
