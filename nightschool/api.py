@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from nightschool.errors import BadInput
 from nightschool.records.runs import current_user
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from nightschool.results.traces import Findings, Ingested
 
 StrPath = str | PathLike[str]
+T = TypeVar("T")
 
 
 class Workspace:
@@ -71,7 +71,7 @@ class Workspace:
         """Checks the workspace and estimates a night's cost. A failed check raises nothing, and sets `ok` to False."""
         from nightschool.doctor.checks import doctor
 
-        return asyncio.run(doctor(self._open(), self._observer))
+        return _run(doctor(self._open(), self._observer))
 
     def evolve(self) -> Night:
         """Runs one night, or resumes an unfinished one."""
@@ -86,7 +86,7 @@ class Workspace:
         from nightschool.review.notifications import announce_pending
 
         workspace = self._open()
-        outcome = asyncio.run(run_proposal(workspace, Path(folder), who or current_user(), why, self._observer))
+        outcome = _run(run_proposal(workspace, Path(folder), who or current_user(), why, self._observer))
         announce_pending(workspace, self._observer.say)
         return Night.of(*outcome, workspace.versions)
 
@@ -107,7 +107,7 @@ class Workspace:
             raise BadInput("`trials` and `attempts` must each be 1 or more.")
         workspace, names = self._open(), arms.replace(",", " ").split() if isinstance(arms, str) else arms
         agent = other_agent(workspace.config.require_agent(), model, api_base)
-        return SealedTest.of(asyncio.run(evaluate(workspace, trials, self._observer, names, attempts, agent)))
+        return SealedTest.of(_run(evaluate(workspace, trials, self._observer, names, attempts, agent)))
 
     def status(self) -> Status:
         """Returns the active version, the ids of the pending patches, and how the last night ended."""
@@ -180,10 +180,16 @@ class Workspace:
         """Ranks the stored failures and says what is to blame. With `meta=False` it asks no model."""
         from nightschool.review.diagnose import diagnose
 
-        return asyncio.run(diagnose(self._open(), meta, self._observer))
+        return _run(diagnose(self._open(), meta, self._observer))
 
     def _open(self) -> WorkspaceFolder:
         return WorkspaceFolder.open(self.root)
+
+
+def _run(work: Coroutine[Any, Any, T]) -> T:
+    import asyncio  # `status` and the other quick commands do without it.
+
+    return asyncio.run(work)
 
 
 def _path(path: StrPath | None) -> Path | None:
