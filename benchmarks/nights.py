@@ -38,7 +38,7 @@ async def run(workspace: WorkspaceFolder, nights: int) -> None:
             assert patch.verdict
             figures = (f"{patch.verdict.incumbent:.1%}", points(patch.verdict.gain), f"p={patch.verdict.p_value:.2g}")
             rows.append(
-                (night.run.id, patch.patch.component, *figures, patch.verdict.outcome, patch.status, patch.rationale)
+                (night.run.id, patch.components, *figures, patch.verdict.outcome, patch.status, patch.rationale)
             )
     sealed, left = await evaluate(workspace, 1, terminal, ["all"], 2), await diagnose(workspace, False, terminal)
     print(*table(rows), SealedTest.of(sealed), "What still fails in training:", sep="\n")

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -91,7 +92,10 @@ def run(given: argparse.Namespace, terminal: Terminal) -> None:
     contest = Contest(workspace, given.out.absolute(), strong, given.episodes, given.nights, terminal)
     if not contest.tasks("test"):
         raise BadInput('No task is in the test split. Give some split = "test".')
-    _claim(contest)
+    settings = workspace.config.model_dump(mode="json", exclude={"meta"}, exclude_defaults=True)
+    _claim(contest.out / "settings.json", settings | {"episodes": given.episodes, "nights": given.nights})
+    if strong and {"meta", "gepa"} & set(arms):
+        _claim(contest.out / "strong_model.json", {"model": strong.model})
     print(*table.lines({arm: contest.result(arm) for arm in arms}, contest.tasks("test")), sep="\n")
 
 
@@ -104,14 +108,12 @@ def _strong_model(workspace: WorkspaceFolder, relay: str | None) -> MetaConfig |
         raise BadInput(f"--relay: {explain(error)}.") from None
 
 
-def _claim(contest: Contest) -> None:
+def _claim(path: Path, settings: dict[str, Any]) -> None:
     """Stored episodes and nights must not be taken for those of another model, environment or budget."""
-    settings = contest.workspace.config.model_dump(mode="json", exclude={"meta"}, exclude_defaults=True)
-    settings |= {"episodes": contest.episodes, "nights": contest.nights}
-    if not (path := contest.out / "settings.json").exists():
+    if not path.exists():
         write_atomically(path, json.dumps(settings, indent=1))
     elif json.loads(path.read_bytes()) != settings:
-        raise BadInput(f"{contest.out} holds a run with the other settings in {path.name}. Choose another --out.")
+        raise BadInput(f"{path.parent} holds a run with the other settings in {path.name}. Choose another --out.")
 
 
 def main(arguments: list[str] | None = None) -> None:

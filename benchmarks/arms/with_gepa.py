@@ -11,7 +11,7 @@ import gepa
 
 from benchmarks.arms.episodes import Agent, Player, Say
 from nightschool.contract import Task
-from nightschool.errors import RunFailed
+from nightschool.errors import BadInput, RunFailed
 from nightschool.files import write_atomically
 from nightschool.frozen import digest
 from nightschool.llm.failures import CallFailed
@@ -33,7 +33,7 @@ def optimised(
         valset=heldout,
         adapter=adapter,
         reflection_lm=adapter.reflect,
-        # As for a night, an episode that is needed twice is paid for once. GEPA may finish the step that it is in.
+        # An episode that GEPA needs twice counts once, and it may finish the step that it is in.
         stop_callbacks=lambda _: len(adapter.traces) >= episodes or adapter.failure is not None,
         max_metric_calls=10 * episodes,
         logger=SimpleNamespace(log=say),
@@ -66,6 +66,8 @@ class _Adapter:
 
     def evaluate(self, batch: list[Task], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         traces = self.player.play(self.agent(candidate[PROMPT]), batch)
+        if any(trace.instructions != candidate[PROMPT] for trace in traces if candidate[PROMPT] == self.first_prompt):
+            raise BadInput("GEPA tunes one prompt, and these tasks have several. Leave `gepa` out of --arms.")
         self.traces |= {trace.id: trace for trace in traces}
         scores = [trace.score or 0.0 for trace in traces]
         return gepa.EvaluationBatch([trace.id for trace in traces], scores, traces if capture_traces else None)

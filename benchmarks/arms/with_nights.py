@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from benchmarks.arms.episodes import Agent
-from nightschool.config import CONFIG_FILE, MetaConfig
+from nightschool.config import MetaConfig
 from nightschool.flows.night import run_night
 from nightschool.runs.observer import Observer
 from nightschool.store.database import transaction
@@ -16,9 +16,13 @@ from nightschool.workspace import WorkspaceFolder
 def evolved(
     source: WorkspaceFolder, meta: MetaConfig | None, episodes: int, nights: int, folder: Path, observer: Observer
 ) -> Agent:
-    """The nights run in a workspace of their own, so a killed one resumes as it does for any user."""
-    folder.mkdir(parents=True, exist_ok=True)
-    shutil.copy(source.root / CONFIG_FILE, folder)
+    """The nights run in a copy of the workspace, from an empty memory. A killed one resumes as it does for any user."""
+
+    def left_out(parent: str, names: list[str]) -> list[str]:
+        unwanted = (source.data, source.versions.folder, folder.parent)
+        return [name for name in names if name.startswith(".") or Path(parent, name) in unwanted]
+
+    shutil.copytree(source.root, folder, ignore=left_out, dirs_exist_ok=True)  # The environment's code may be there.
     config = source.config.but(meta=meta, approval=source.config.approval.but(auto=True))
     while True:
         with transaction(WorkspaceFolder(folder, config)) as store:

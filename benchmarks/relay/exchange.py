@@ -56,7 +56,11 @@ class Exchange:
         return [path.stem for path in sorted(self.folder.glob("requests/*.json"), key=lambda p: p.stat().st_mtime_ns)]
 
     def is_answered(self, name: str) -> bool:
-        return self._path("replies", name).exists()
+        """A reply that cannot be read may still be being written, so it does not count."""
+        try:
+            return self._path("replies", name).exists() and self.answer(name) is not None
+        except BadInput:
+            return False
 
     def answer(self, name: str) -> Answer:
         return Answer.parse(read_text(self._path("replies", name)))

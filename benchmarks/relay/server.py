@@ -2,14 +2,12 @@
 
 import asyncio
 import json
-import sys
 from typing import Any
 
 from aiohttp import web
 
 from benchmarks.relay.exchange import Answer, Exchange
 from nightschool.components.entry import tokens
-from nightschool.errors import BadInput
 
 POLL_SECONDS = 0.1
 MAX_REQUEST_BYTES = 16 * 2**20
@@ -34,25 +32,13 @@ def application(exchange: Exchange, replay: bool = False) -> web.Application:
         if replay and not exchange.is_answered(name):
             return _refusal(400, f"No reply to the request {name} was recorded. Serve without --replay to answer it.")
         exchange.ask(body)
-        return web.json_response(_completion(name, body, await _answered(exchange, name)))
+        while not exchange.is_answered(name):
+            await asyncio.sleep(POLL_SECONDS)
+        return web.json_response(_completion(name, body, exchange.answer(name)))
 
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     app.router.add_post("/v1/chat/completions", complete)
     return app
-
-
-async def _answered(exchange: Exchange, name: str) -> Answer:
-    """A reply that cannot be read may still be being written, so it is reported and waited out."""
-    reported = ""
-    while True:
-        try:
-            if exchange.is_answered(name):
-                return exchange.answer(name)
-        except BadInput as error:
-            if str(error) != reported:
-                reported = str(error)
-                print(f"{name}: {error}", file=sys.stderr, flush=True)
-        await asyncio.sleep(POLL_SECONDS)
 
 
 def _completion(name: str, body: dict[str, Any], answer: Answer) -> dict[str, Any]:

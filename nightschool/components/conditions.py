@@ -12,7 +12,7 @@ MAX_LENGTH = 500
 VARIABLES = {
     "tool": ("string", "the name of the tool called, or ''"),
     "args": ("map", "the call's arguments"),
-    "result": ("string", "the tool's result, in completion checks and on tool_error, or ''"),
+    "result": ("string", "the tool's result, in completion checks and on the events that follow a call, or ''"),
     "data": ("map", "that result parsed, if it is a JSON object"),
     "goal": (
         "string",
@@ -26,6 +26,11 @@ VARIABLES = {
     "turns": ("int", "how many messages the user has sent"),
     "calls": ("list", "the last 100 successful calls before this one, each {tool, args}"),
     "repeated": ("bool", "whether this very call has already succeeded"),
+    "results": ("list", "the last 20 results, newest first, each {tool, args, writes, ok, text, data}"),
+    "in_user": ("list", "the names of the call's arguments whose values stand in a message of the user"),
+    "in_results": ("list", "the names of the call's arguments whose values stand in an earlier successful result"),
+    "unseen": ("list", "the names of the call's arguments whose values stand in neither"),
+    "text": ("string", "the agent's words, in pre_reply checks, or ''"),
 }
 
 # With these, a short expression can double a string until it fills the memory.
@@ -78,9 +83,10 @@ Condition = Annotated[str, Field(max_length=MAX_LENGTH), AfterValidator(_valid)]
 
 
 def holds(condition: str, facts: Mapping[str, Any]) -> bool:
-    """`facts` must have been through `plain`."""
+    """`facts` must have been through `plain`. A costly fact may be a function, which is called only if it is named."""
+    named = {name: fact() if callable(fact) else fact for name, fact in facts.items() if name in condition}
     try:
-        value = _compiled(condition).eval(data=facts)
+        value = _compiled(condition).eval(data=named)
     except RuntimeError as error:  # The iteration budget ran out.
         raise ConditionFailed(str(error)[:200]) from None
     # CEL returns its errors as values, and every value is truthy.

@@ -1,8 +1,9 @@
-"""Typed patches. Each type can name one component only, so none can touch two."""
+"""Typed patches, and series of them. Each type of patch can name one component only, so none can touch two."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import reduce
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import Field
@@ -14,7 +15,9 @@ from nightschool.components.retrieval import Link, Reminders, Rule
 from nightschool.components.skills import Skill
 from nightschool.components.working_memory import Attempts, Binding, Board, GoalSource, Runbook, StateField
 from nightschool.errors import BadInput
-from nightschool.frozen import Described, digest
+from nightschool.frozen import Described, Frozen, digest
+
+MAX_SERIES = 4
 
 E = TypeVar("E", bound=Entry)
 
@@ -91,14 +94,43 @@ PATCH_TYPES: dict[Component, type[Patch]] = {
 }
 
 
-def patch_key(patch: Patch) -> str:
+class Series(Frozen):
+    """Patches that apply in order, and that the gate and a person judge as one."""
+
+    patches: tuple[Patch, ...] = Field(min_length=2, max_length=MAX_SERIES)
+
+    @property
+    def component(self) -> Component:
+        return self.patches[0].component
+
+    def apply(self, memory: Memory) -> Memory:
+        return reduce(lambda patched, patch: patch.apply(patched), self.patches, memory)
+
+
+Change = Patch | Series
+
+
+def change_of(patches: Sequence[Patch]) -> Change:
+    """A series of one is just its patch, so that it has that patch's key."""
+    return Series(patches=tuple(patches)) if patches[1:] else patches[0]
+
+
+def patches_of(change: Change) -> tuple[Patch, ...]:
+    return change.patches if isinstance(change, Series) else (change,)
+
+
+def patch_key(patch: Change) -> str:
     """The same for patches that do the same, whichever traces they were learned from."""
+    if isinstance(patch, Series):
+        return digest(sorted(map(patch_key, patch.patches)))
     body = patch.model_dump(mode="json", exclude={"put": {"__all__": {"sources"}}}, exclude_defaults=True)
     ordered = {key: sorted(value, key=digest) if key in ("put", "remove") else value for key, value in body.items()}
     return digest([patch.component, ordered])
 
 
-def touches_pinned(patch: Patch, pinned: Sequence[str]) -> list[str]:
+def touches_pinned(patch: Change, pinned: Sequence[str]) -> list[str]:
+    if isinstance(patch, Series):
+        return [entry for own in patch.patches for entry in touches_pinned(own, pinned)]
     names = [*(entry.name for entry in patch.put), *patch.remove, *_settings(patch)]
     entries = [f"{patch.component}/{name}" for name in names]
     return [e for e in entries if any(pin == patch.component or fnmatchcase(e, pin) for pin in pinned)]

@@ -10,7 +10,7 @@ from nightschool.frozen import Described, Frozen, optional
 from nightschool.traces.trace import Cue, Event
 
 DEFAULT_STRENGTH = 0.5
-"""Of the link that a skill's own metadata makes."""
+"""A tool or error that a skill's own metadata names counts as a link of this strength."""
 MIN_STRENGTH = 0.25
 
 

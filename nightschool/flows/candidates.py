@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nightschool.components.memory import Memory
-from nightschool.components.patches import Patch, PatchMisfit, patch_key, touches_pinned
+from nightschool.components.patches import Change, PatchMisfit, patch_key, touches_pinned
 from nightschool.components.versions import Version, Versions
 from nightschool.frozen import digest
 from nightschool.gate.power import MIN_NON_INFERIORITY_TASKS
@@ -55,12 +55,12 @@ class Candidates:
         current = (p for p in self._all() if p.status in _ALIVE and self._is_current(p))
         return [Draft(p.patch, p.patch.apply(self.parent.memory), p.diagnosis, author=p.author) for p in current]
 
-    def unfinished(self, patch: Patch) -> Proposal | None:
+    def unfinished(self, patch: Change) -> Proposal | None:
         """The proposal of this same patch whose test was cut short, if there is one."""
         open_tests = (p for p in self._all() if p.status == "gating" and self._is_current(p))
         return next((p for p in open_tests if patch_key(p.patch) == patch_key(patch)), None)
 
-    def tried(self, rejections: bool = True) -> list[Patch]:
+    def tried(self, rejections: bool = True) -> list[Change]:
         """Patches not to propose again: those gated under today's conditions, and those that a person turned down."""
         with self.journal.database() as store:
             undone = rolled_back(store)
@@ -88,10 +88,12 @@ class Candidates:
             author=draft.author,
             rationale=draft.rationale,
             diagnosis=draft.diagnosis,
+            later_diagnoses=draft.later_diagnoses,
+            investigation=tuple(map(self.journal.redact, draft.investigation)),
         )
         if screen:
             effects = Effects(would_hold=screen.would_hold(draft.memory), passing=len(screen.evidence.passing))
-            proposal = proposal.but(effects=effects)
+            proposal = proposal.but(effects=effects, origins=screen.origins(draft.patch))
         if parent.memory.size() - draft.memory.size() < SHRINKS_BY:
             return proposal
         if replayed := self._unchanged_over(draft.memory):
@@ -126,6 +128,7 @@ class Candidates:
         known = patch_key(old.patch) in map(patch_key, self.tried())
         if candidate != memory and not known and not touches_pinned(old.patch, self.pinned):
             new = self.proposal_for(Draft(old.patch, candidate, old.diagnosis, old.rationale, old.author))
+            new = new.but(later_diagnoses=old.later_diagnoses, investigation=old.investigation, origins=old.origins)
             # The new parent has no traces yet, so the count from the old one is the best there is.
             new = new.but(effects=new.effects.but(would_hold=old.effects.would_hold, passing=old.effects.passing))
         with self.journal.database() as store:

@@ -34,7 +34,7 @@ class Gate:
         judged, observer = [], self.journal.observer
         for proposal in chosen:
             if proposal.status != "rejected":  # A person may have rejected it before this run was resumed.
-                component = proposal.patch.component
+                component = proposal.components
                 observer.say(f"Patch {proposal.id} to {component}, by {proposal.author}: {proposal.rationale}")
                 proposal = await observer.stage(f"gate {proposal.id} ({component})", partial(self.test, proposal))
             judged.append(proposal)
@@ -103,7 +103,7 @@ class _Contest:
     async def run(self, trials: Sequence[Trial]) -> None:
         """Runs each pair side by side, so that a change in the provider affects both versions alike."""
         jobs = {t: [Job(self._tasks[t.task], arm, self._proposal.run, t.round) for arm in self._arms] for t in trials}
-        label = f"Gate {self._proposal.id} ({self._proposal.patch.component})"
+        label = f"Gate {self._proposal.id} ({self._proposal.components})"
         scores = await self._gate.rollouts.scores([job for pair in jobs.values() for job in pair], label)
         whole = {trial: pair for trial, pair in jobs.items() if all(job.id in scores for job in pair)}
         self._pairs |= {t: Pair(incumbent=scores[a.id], candidate=scores[b.id]) for t, (a, b) in whole.items()}

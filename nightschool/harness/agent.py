@@ -7,7 +7,7 @@ from nightschool.config import AgentConfig
 from nightschool.contract import Tool, ToolResult
 from nightschool.harness.episode import Episode
 from nightschool.llm.model import Model
-from nightschool.traces.chat import Message, calls_of, text_of, tool_schema
+from nightschool.traces.chat import Message, calls_of, for_history, text_of, tool_schema
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.trace import Call, Ending
 
@@ -38,10 +38,11 @@ async def act(
     for _ in range(config.max_steps):
         prepared = await episode.aprepare(messages)
         reply = await model.complete(request | {"messages": prepared}, conversation=config.conversation)
-        if not await episode.areview(reply.message, reply.usage):
+        stands = await episode.areview(reply.message, reply.usage)
+        if (message := reply.message if stands else episode.reads_of(reply.message)) is None:
             continue
-        calls = calls_of(reply.message)
-        messages.append(_for_history(reply.message, calls))
+        calls = calls_of(message)
+        messages.append(for_history(message, calls))
         for call in calls:
             mistake = _mistake(call, world.tools)
             result = ToolResult(mistake, ok=False) if mistake else await world.call(call.name, call.arguments)
@@ -50,22 +51,11 @@ async def act(
             if result.ok and conventions.is_terminal(call.name):
                 return "stopped"
         if not calls:
-            answer = await world.reply(text_of(reply.message.get("content")))
+            answer = await world.reply(text_of(message.get("content")))
             if answer is None:
                 return "stopped"
             messages.append({"role": "user", "content": answer})
     return "step_limit"
-
-
-def _for_history(message: Message, calls: Sequence[Call]) -> Message:
-    """Providers refuse a history with an empty turn or broken arguments, which would look like their own fault."""
-    if not calls:
-        return {"content": ""} | message
-    drafts = [
-        draft if call.malformed is None else draft | {"function": {"name": call.name, "arguments": "{}"}}
-        for draft, call in zip(message.get("tool_calls") or (), calls, strict=False)
-    ]
-    return message | {"tool_calls": drafts} if drafts else message
 
 
 def _mistake(call: Call, tools: Sequence[Tool]) -> str | None:

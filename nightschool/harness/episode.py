@@ -128,6 +128,14 @@ class Episode:
         draft = self._draft(reply, usage)
         return self._rule(draft, await self._consult(draft.due, draft.calls) if draft and draft.due else None)
 
+    def reads_of(self, reply: Any) -> Message | None:
+        """After `review` has held a reply: that reply with only the reads that may still run, or None."""
+        with self._survived():
+            if ids := {call.id for call in self._loop.release_reads()}:
+                message = as_message(reply)
+                return message | {"tool_calls": [call for call in message["tool_calls"] if call.get("id") in ids]}
+        return None
+
     def observe(self, call_id: str, content: Any, ok: bool | None = None) -> None:
         """A tool's result. Needed only to say `ok` yourself: `prepare` also reads results from the messages."""
         with self._survived():

@@ -11,6 +11,7 @@ from nightschool.contract import Tool
 from nightschool.harness import goals as language
 from nightschool.harness.fields import filled, parsed
 from nightschool.harness.runbooks import RECENT_CALLS, Progress, rule
+from nightschool.harness.seen import Seen
 from nightschool.traces.trace import Call, Goal, GoalStatus, Observation, Ruling, State
 
 _UNSETTLED = ("pending", "waiting", "blocked")
@@ -22,7 +23,7 @@ class Kernel:
         self._schema, self._checkers = memory.working_memory, memory.checkers
         self._tools = [tool.name for tool in tools]
         self._writers = [tool.name for tool in tools if tool.writes]
-        self._user, self._turns = "", 0
+        self._user, self._turns, self._seen = "", 0, Seen()
         self._errors: dict[int | None, str] = {}
         self._recent: deque[dict[str, Any]] = deque(maxlen=RECENT_CALLS)
         self._succeeded: set[str] = set()
@@ -33,6 +34,7 @@ class Kernel:
     def hear(self, text: str, listed: Sequence[str] | None = None) -> None:
         """A message from the user. `listed` is the model's list of its requests, if the schema asks for one."""
         known = len(self.state.goals)
+        self._seen.hear(text)
         self._draw_goals(text, listed)
         if self._schema.runbooks:
             for goal in [*self.state.goals[known:], *([None] if self._turns == 1 else [])]:
@@ -81,9 +83,15 @@ class Kernel:
         facts = self.facts(call) if checks else {}
         ahead = [p for p in self.under_way(self._bound(call)) if p.is_early(call.name)] if self._progress else []
         return [
-            *((check.message, rule(check.name, check.require, facts, broken=True)) for check in checks),
+            *((check.objection, rule(check.name, check.require, facts, broken=True)) for check in checks),
             *((p.phase.do, Ruling(check=p.name, goal=p.goal, passed=False)) for p in ahead if p.phase),
         ]
+
+    def review_words(self, text: str) -> list[tuple[str, Ruling]]:
+        """The same for a drafted reply that calls no tool."""
+        checks = self._checkers.on("pre_reply", "")
+        facts = self.facts() | {"text": plain(text)} if checks else {}
+        return [(check.objection, rule(check.name, check.require, facts, broken=True)) for check in checks]
 
     def under_way(self, goal: Goal | None) -> list[Progress]:
         """The task's unfinished runbook, and this goal's. A task that the user has called off has none."""
@@ -112,6 +120,7 @@ class Kernel:
             self._advance(None, call, content, made)
             self._recent.append(made)
             self._succeeded.add(signature(call))
+        self._seen.observe(call, content, ok)
         return Observation(
             call=call,
             content=content,
@@ -142,6 +151,8 @@ class Kernel:
             "turns": self._turns,
             "calls": list(self._recent),
             "repeated": call is not None and signature(call) in self._succeeded,
+            "text": "",
+            **self._seen.facts(call),
         }
 
     def _advance(

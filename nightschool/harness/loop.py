@@ -73,6 +73,7 @@ class Loop:
     def hear(self, text: str, listed: Sequence[str] | None = None) -> None:
         self._kernel.hear(text, listed)
         self._next.heard.append(text)
+        self._retrieve_if_ruled("user_message")
         self._held.clear()
         self._holds = self._refused_stops = 0
 
@@ -82,7 +83,7 @@ class Loop:
         return None if self._next.reminder else self._next.due
 
     def due_for(self, calls: Sequence[Call]) -> Due | None:
-        """The reminder that a draft is due. A write that one has held is not held for another."""
+        """Returns the reminder that is due for a draft. Reminders hold the same write only once."""
         if self._cues is None:
             return None
         writes = [call for call in calls if call.writes and signature(call) not in self._reminded_of]
@@ -122,6 +123,21 @@ class Loop:
         self._steps[-1] |= {"action": action, "after": self._kernel.state}
         return stands
 
+    def release_reads(self) -> list[Call]:
+        """Lets the reads of the held reply run, if a check that held it names a read to make first."""
+        step = self._steps[-1]
+        failed = {ruling.check for ruling in step["rulings"] if not ruling.passed}
+        checks = [check for check in self._memory.checkers.checks if check.first and check.name in failed]
+        reads = [call for call in step["calls"] if not (call.writes or self._conventions.is_terminal(call.name))]
+        if step["action"] != "held" or not checks or not reads:
+            return []
+        # A small model that is told to make the read which it has just made will make it again.
+        met = [check for check in checks if any(read.name == check.first for read in reads)]
+        outdated = {board.filled_in(check.objection, call) for check in met for call in step["calls"]}
+        self._next.objections = [note for note in self._next.objections if note not in outdated]
+        self._next.note, self._unanswered, self._holds = board.ONLY_READS_RAN, list(reads), 0
+        return reads
+
     def observe(self, call_id: str, content: str, ok: bool) -> None:
         """A result for a call that is not awaited, as when it was already observed, is ignored."""
         call = next((call for call in self._unanswered if call.id == call_id), None)
@@ -141,6 +157,10 @@ class Loop:
         if not ok:
             self._next.stumbled = any(goal.id == observation.goal for goal in self.state.open[:1])
             self._retrieve("tool_error", call, content)
+            return
+        if not call.writes:
+            self._retrieve_if_ruled("after_read", call, content)
+        self._retrieve_if_ruled("tool_result", call, content)
 
     def may_stop(self, writes: Sequence[Call] = ()) -> bool:
         """`writes` are drafted along with the stop, and are given the benefit of the doubt."""
@@ -186,6 +206,8 @@ class Loop:
         return Reminder(occasion=due.occasion, text=due.text)
 
     def _rule_on_text(self, text: str) -> Action:
+        if self._holds_words(text):
+            return "stop_refused"
         if self._conversation:
             self._kernel.say(text)
             if not claims_completion(text):
@@ -193,6 +215,20 @@ class Loop:
         elif has_question(text):
             return "said"
         return "stopped" if self.may_stop() else "stop_refused"
+
+    def _holds_words(self, text: str) -> bool:
+        reviewed = self._kernel.review_words(text)
+        self._note_rulings([ruling for _, ruling in reviewed])
+        if not (objections := [note for note, ruling in reviewed if not ruling.passed]):
+            return False
+        if self._refused_stops >= MAX_REFUSED_STOPS:
+            self._note_rulings(
+                [Ruling(check=STOP_LIMIT, passed=True, reason="the reply was sent despite an objection")]
+            )
+            return False
+        self._refused_stops += 1
+        self._next.objections = list(dict.fromkeys(objections))
+        return True
 
     def _rule_on_calls(self, calls: Sequence[Call], reminder: str) -> Action:
         writes = [call for call in calls if call.writes]
@@ -236,6 +272,11 @@ class Loop:
     def _retrieve(self, event: Event, call: Call | None = None, error: str = "") -> None:
         read = self._read if event in ("drafted_write", "stop_attempt") else ()
         self._next.parcel.retrieve(self._memory, self._kernel, event, call, error, read)
+
+    def _retrieve_if_ruled(self, event: Event, call: Call | None = None, result: str = "") -> None:
+        """No skill is expected on these events unless a rule says so, and so none is recorded as passed over."""
+        if any(rule.event == event for rule in self._memory.retrieval.rules):
+            self._retrieve(event, call, result)
 
     def _note_rulings(self, rulings: Sequence[Ruling]) -> None:
         if self._steps:

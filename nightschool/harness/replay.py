@@ -74,6 +74,8 @@ def _take(loop: Loop, step: Step, memory: Memory) -> tuple[str, bool]:
         loop.remind(reminder)
     context = loop.context()
     stood = loop.review(step.text, step.calls, step.usage, 0, _recorded(loop.due_for(step.calls), step, memory))
+    if not stood and step.observations:
+        loop.release_reads()
     for observation in step.observations:
         loop.record(observation.call, observation.content, observation.ok)
     return context, stood

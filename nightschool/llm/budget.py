@@ -19,7 +19,7 @@ class Share(NamedTuple):
     limits: BudgetConfig
     usd: float
     seconds: float
-    """Already gone."""
+    """The time that the night has already used."""
 
 
 class Budget:
@@ -65,7 +65,7 @@ class Budget:
         return Share(self.limits, usd, self.seconds)
 
     def settle(self, share: Share, spent: Usage | None) -> None:
-        """If no one can say what was spent of it, all of it was."""
+        """Ends a loan. If its worker was lost and the spending is unknown, the whole share counts as spent."""
         self._lent -= share.usd
         self.charge(spent or Usage(usd=share.usd))
 

@@ -43,7 +43,7 @@ class Limit:
                 self._admit()
 
     def back_off(self, cuts: int) -> None:
-        """Calls that were refused together cut once: one that began before the last cut is no news."""
+        """Halves the limit, unless it was cut after this call began. So calls that fail together cut it once."""
         if cuts == self.cuts:
             self.cuts += 1
             self._shortfall = self.ceiling - max(1.0, self.width / 2)

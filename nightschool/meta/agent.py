@@ -1,12 +1,12 @@
-"""The meta-agent: from evidence to diagnoses, and to at most a few screened patches."""
+"""From evidence to diagnoses, and by the repair operators to at most a few screened patches."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-from nightschool.components.memory import Component, Memory
-from nightschool.components.patches import PATCH_TYPES, Patch, PatchMisfit
+from nightschool.components.memory import Memory
+from nightschool.components.patches import PATCH_TYPES, Change, PatchMisfit
 from nightschool.meta.clusters import Cluster, find_clusters
 from nightschool.meta.consult import MetaModel, NoValidReply
 from nightschool.meta.evidence import Evidence
@@ -19,35 +19,36 @@ from nightschool.records.runs import REPAIR_OPERATORS
 from nightschool.traces.trace import Trace
 
 MAX_CONSULTED = 6
-"""The clusters that a meta model is asked about in one night."""
+"""The clusters that a meta model is asked to diagnose."""
 SAMPLED = 10
 """The episodes that are replayed to see whether two patches overlap."""
 
 
 class Draft(NamedTuple):
-    patch: Patch
+    patch: Change
     memory: Memory
     """The parent with the patch applied."""
     diagnosis: Diagnosis | None
     rationale: str = ""
     author: str = ""
+    later_diagnoses: tuple[Diagnosis, ...] = ()
+    investigation: tuple[str, ...] = ()
 
 
 @dataclass
 class MetaAgent:
     screen: Screen
     model: MetaModel | None = None
-    tried: Sequence[Patch] = ()
+    """Only for diagnoses. In a night, a meta model works as the investigator instead."""
+    tried: Sequence[Change] = ()
     notes: list[str] = field(default_factory=list)
-    drafts: list[Draft] = field(default_factory=list)
-    """The patches written so far, which stand even if the budget ends the writing."""
 
-    async def diagnose(self, under_way: Sequence[Draft] = ()) -> list[tuple[Cluster, Diagnosis]]:
-        """Ranked by lost score. A cluster that a patch `under_way` addresses is not paid for again."""
+    async def diagnose(self) -> list[tuple[Cluster, Diagnosis]]:
+        """Ranked by lost score."""
         found, asked = [], 0
         for cluster in find_clusters(self.screen.evidence):
             diagnosis = cluster.diagnosis()
-            if self.model and asked < MAX_CONSULTED and not self._addressed(cluster, diagnosis, under_way):
+            if self.model and asked < MAX_CONSULTED:
                 asked += 1
                 try:
                     diagnosis = await self.model.diagnose(cluster, self.screen.evidence)
@@ -59,16 +60,13 @@ class MetaAgent:
     async def patch(
         self, diagnosed: Sequence[tuple[Cluster, Diagnosis]], most: int, under_way: Sequence[Draft] = ()
     ) -> list[Draft]:
-        drafts = self.drafts
+        drafts: list[Draft] = []
         for cluster, diagnosis in diagnosed:
             if len(drafts) >= most:
                 break
             if diagnosis.component not in PATCH_TYPES or self._addressed(cluster, diagnosis, [*under_way, *drafts]):
                 continue
-            if self.model:
-                draft = await self._written(self.model, cluster, diagnosis)
-            else:
-                draft = self._repaired(cluster, diagnosis, [other for other, _ in diagnosed])
+            draft = self._repaired(cluster, diagnosis, [other for other, _ in diagnosed])
             if draft and all(draft.memory != other.memory for other in [*under_way, *drafts]):
                 drafts.append(draft)
         for survey in SURVEYS:
@@ -101,17 +99,6 @@ class MetaAgent:
 
     def _acts_on_most(self, draft: Draft, traces: Sequence[Trace]) -> bool:
         return sum(self.screen.fires(draft.memory, [trace]) for trace in traces) > 0.75 * len(traces)
-
-    async def _written(self, model: MetaModel, cluster: Cluster, diagnosis: Diagnosis) -> Draft | None:
-        if diagnosis.author != model.name:
-            return None
-        try:
-            component = cast(Component, diagnosis.component)
-            patch, rationale = await model.patch(component, diagnosis, cluster, self.screen, self.tried)
-        except NoValidReply as error:
-            self.notes.append(f"{model.name} gave no valid patch for “{diagnosis.summary}”: {error}")
-            return None
-        return Draft(patch, patch.apply(self.screen.evidence.memory), diagnosis, rationale, model.name)
 
     def _repaired(self, cluster: Cluster, diagnosis: Diagnosis, clusters: list[Cluster]) -> Draft | None:
         reason = "no operator fits it"

@@ -1,22 +1,20 @@
-"""Diagnosis and patching by a meta model. Nothing that it says is used before it is validated."""
+"""One diagnosis of a cluster by a meta model. Nothing that it says is used before it is validated."""
 
 import json
 import textwrap
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 
-from nightschool.components.memory import Component, Memory
-from nightschool.components.patches import PATCH_TYPES, Patch, SkillsPatch, patch_between
 from nightschool.frozen import Described, explain
-from nightschool.meta.clusters import CITATIONS, Cluster
+from nightschool.meta.clusters import Cluster
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.requests import Request, request_for
-from nightschool.meta.screen import Screen
 from nightschool.records.diagnosis import Blame, Citation, Diagnosis, Outsider
 from nightschool.traces.chat import Message
+from nightschool.traces.trace import Trace
 
 TRIES = 3
 MAX_REPLY_CHARACTERS = 50_000
@@ -47,11 +45,6 @@ class Finding(Described):
         return self
 
 
-class Repair(Described, Generic[T]):
-    rationale: str = Field(max_length=1000)
-    patch: T
-
-
 @dataclass(frozen=True)
 class MetaModel:
     name: str
@@ -59,7 +52,7 @@ class MetaModel:
     context_tokens: int
 
     async def diagnose(self, cluster: Cluster, evidence: Evidence) -> Diagnosis:
-        request = request_for("diagnose", cluster, evidence, _schema(Finding), {}, self.context_tokens)
+        request = request_for(cluster, evidence, schema_of(Finding), self.context_tokens)
 
         def accept(reply: Any) -> Diagnosis:
             finding = Finding.model_validate(reply)
@@ -74,32 +67,6 @@ class MetaModel:
                 citations=tuple(_citation(cited, request) for cited in finding.citations),
                 author=self.name,
             )
-
-        return await self._until_valid(request, accept)
-
-    async def patch(
-        self,
-        component: Component,
-        diagnosis: Diagnosis,
-        cluster: Cluster,
-        screen: Screen,
-        tried: Sequence[Patch],
-    ) -> tuple[Patch, str]:
-        """The reply's type is that of the one component, so no text in the evidence can widen it."""
-        shape: type[Repair[Patch]] = Repair.__class_getitem__(PATCH_TYPES[component])  # type: ignore[assignment]
-        extra = {
-            "diagnosis": {"component": component, "reasoning": diagnosis.reasoning},
-            "pinned": screen.pinned,
-            "already_tried": [_bare(patch) for patch in tried if patch.component == component],
-        }
-        schema, cited = _schema(shape), diagnosis.citations
-        request = request_for("patch", cluster, screen.evidence, schema, extra, self.context_tokens, cited)
-
-        def accept(reply: Any) -> tuple[Patch, str]:
-            repair = shape.model_validate(reply)
-            patch = _least(_with_provenance(repair.patch, cluster, screen.evidence), screen.evidence.memory)
-            screen.repair(patch, cluster.traces)
-            return patch, repair.rationale
 
         return await self._until_valid(request, accept)
 
@@ -129,36 +96,25 @@ def _object_in(reply: str) -> Any:
         raise ValueError(f"it is not valid JSON ({error})") from None
 
 
-def _schema(shape: type[Described]) -> dict[str, Any]:
-    """Without pydantic's titles, which only cost tokens."""
+def schema_of(shape: type[Described]) -> dict[str, Any]:
+    """A JSON Schema without pydantic's titles and discriminators, which only cost tokens."""
     text = json.dumps(shape.model_json_schema())
-    return dict(json.loads(text, object_hook=lambda node: {k: v for k, v in node.items() if k != "title"}))
+    return dict(
+        json.loads(
+            text, object_hook=lambda node: {k: v for k, v in node.items() if k not in ("title", "discriminator")}
+        )
+    )
 
 
 def _citation(cited: Cited, request: Request) -> Citation:
     trace, steps = request.shown.get(cited.episode, (None, set()))
     if trace is None or cited.step not in steps:
         raise ValueError(f"no step {cited.step} of a failing episode {cited.episode!r} was shown")
-    step = trace.steps[cited.step]
+    return citation(trace, cited.step)
+
+
+def citation(trace: Trace, index: int) -> Citation:
+    step = trace.steps[index]
     did = "; ".join(f"{seen.call} -> {seen.content}" for seen in step.observations)
     quote = did or f"{step.action}: {', '.join(map(str, step.calls)) or step.text}"
-    return Citation(trace=trace.id, task=trace.task, step=cited.step, quote=quote[:400])
-
-
-def _bare(patch: Patch) -> dict[str, Any]:
-    return patch.model_dump(mode="json", exclude_defaults=True, exclude={"put": {"__all__": {"sources", "extra"}}})
-
-
-def _least(patch: Patch, memory: Memory) -> Patch:
-    """Without what it restates, or a patch that was turned down could come back under another key."""
-    patched = patch.apply(memory)
-    return patch if patched == memory else patch_between(memory, patched)
-
-
-def _with_provenance(patch: Patch, cluster: Cluster, evidence: Evidence) -> Patch:
-    """A skill's sources and a person's front matter are not the model's to write."""
-    if not isinstance(patch, SkillsPatch):
-        return patch
-    library, sources = evidence.memory.library, tuple(trace.id for trace in cluster.traces[:CITATIONS])
-    put = (s.but(sources=sources, extra=library[s.name].extra if s.name in library else {}) for s in patch.put)
-    return patch.but(put=tuple(put))
+    return Citation(trace=trace.id, task=trace.task, step=index, quote=quote[:400])

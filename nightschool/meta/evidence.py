@@ -60,7 +60,7 @@ class Evidence:
         return dict(found)
 
     def memory_of(self, trace: Trace) -> Memory:
-        """An imported episode ran without ours."""
+        """Returns the memory that an episode ran with. An imported episode had none."""
         return self.memory if trace.version else _BARE
 
     def siblings(self, trace: Trace) -> Sequence[Trace]:

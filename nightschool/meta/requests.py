@@ -1,19 +1,20 @@
-"""The evidence of one cluster as a request: quoted as JSON data, and cut to fit with its cited steps kept."""
+"""Evidence as a meta model reads it: quoted as JSON data, and for a diagnosis cut to fit around the signs."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
 from nightschool.components.conditions import MAX_LENGTH, VARIABLES
 from nightschool.components.entry import tokens
+from nightschool.components.memory import Memory
+from nightschool.components.patches import MAX_SERIES
 from nightschool.errors import BadInput
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import parameters_of
-from nightschool.meta.screen import MAX_OPERATIONS, MAX_SKILL_TOKENS
-from nightschool.records.diagnosis import Citation
+from nightschool.meta.screen import MAX_OPERATIONS, MAX_PATCH_TOKENS, MAX_SKILL_TOKENS
 from nightschool.traces.chat import Message
 from nightschool.traces.trace import Step, Trace
 
@@ -42,32 +43,25 @@ class Request:
     """By label, each failing episode and the steps of it that may be cited."""
 
 
-def request_for(
-    task: str,
-    cluster: Cluster,
-    evidence: Evidence,
-    schema: dict[str, Any],
-    extra: dict[str, Any],
-    context: int,
-    cited: Sequence[Citation] = (),
-) -> Request:
-    """`task` is `diagnose` or `patch`."""
-    system = f"{_prompt('memory')}\n{_prompt(task)}\nSchema:\n{_json(schema)}"
+def request_for(cluster: Cluster, evidence: Evidence, schema: dict[str, Any], context: int) -> Request:
+    """The request to diagnose a cluster."""
+    system = f"{prompt('memory')}\n{prompt('diagnose')}\nSchema:\n{as_json(schema)}"
     for episodes, reach, characters, entries in _SIZES:
         shown = {
-            f"F{number}": (trace, _near(trace, sign.step, reach) | {c.step for c in cited if c.trace == trace.id})
+            f"F{number}": (trace, _near(trace, sign.step, reach))
             for number, (trace, sign) in enumerate(cluster.members[:episodes], 1)
         }
-        document = _cut(_document(cluster, evidence, shown, reach) | extra, characters, entries)
-        if tokens(system + _json(document)) <= context * (1 - ROOM_FOR_REPLIES):
-            messages = [{"role": "system", "content": system}, {"role": "user", "content": _json(document)}]
+        document = shortened(_document(cluster, evidence, shown, reach), characters, entries)
+        if tokens(system + as_json(document)) <= context * (1 - ROOM_FOR_REPLIES):
+            messages = [{"role": "system", "content": system}, {"role": "user", "content": as_json(document)}]
             return Request(messages, schema, shown)
     raise BadInput(f"meta.context_tokens ({context}) is too small for even one step of evidence. Raise it.")
 
 
-def _prompt(name: str) -> str:
+def prompt(name: str) -> str:
     variables = "\n".join(f"  {name} ({kind}): {meaning}" for name, (kind, meaning) in VARIABLES.items())
     limits = {"operations": MAX_OPERATIONS, "skill_tokens": MAX_SKILL_TOKENS, "condition_length": MAX_LENGTH}
+    limits |= {"patch_tokens": MAX_PATCH_TOKENS, "series": MAX_SERIES}
     return (files(__package__) / "prompts" / f"{name}.md").read_text("utf-8").format(variables=variables, **limits)
 
 
@@ -100,27 +94,29 @@ def _document(
             }
             for t in sorted(evidence.tools.values(), key=lambda tool: tool.name not in used)
         ],
-        "memory": {
-            **{
-                name: getattr(memory, name).model_dump(mode="json")
-                for name in ("working_memory", "retrieval", "checkers")
-            },
-            "skills": [
-                s.model_dump(exclude={"sources", "extra"})
-                for s in sorted(memory.skills, key=lambda s: s.name not in met)
-            ],
-        },
-        "failing": {label: _episode(trace, kept) for label, (trace, kept) in shown.items()},
-        "passing": [_episode(trace, _near(trace, len(trace.steps) - 1, reach)) for trace in passes[: int(reach > 1)]],
+        "memory": memory_document(memory, first=met),
+        "failing": {label: episode_document(trace, kept) for label, (trace, kept) in shown.items()},
+        "passing": [
+            episode_document(trace, _near(trace, len(trace.steps) - 1, reach)) for trace in passes[: int(reach > 1)]
+        ],
     }
+
+
+def memory_document(memory: Memory, first: Collection[str] = ()) -> dict[str, Any]:
+    """The skills named in `first` lead the list, so that they survive if it is cut."""
+    skills = sorted(memory.skills, key=lambda skill: skill.name not in first)
+    parts = {
+        name: getattr(memory, name).model_dump(mode="json") for name in ("working_memory", "retrieval", "checkers")
+    }
+    return parts | {"skills": [skill.model_dump(exclude={"sources", "extra"}) for skill in skills]}
 
 
 def _near(trace: Trace, step: int, reach: int) -> set[int]:
     return {index for index in range(len(trace.steps)) if abs(index - step) <= reach or index == 0}
 
 
-def _episode(trace: Trace, kept: set[int]) -> dict[str, Any]:
-    steps = {str(index): _step(trace.steps[index]) for index in sorted(kept)}
+def episode_document(trace: Trace, kept: set[int] | None = None) -> dict[str, Any]:
+    steps = {str(index): _step(step) for index, step in enumerate(trace.steps) if kept is None or index in kept}
     return {
         "score": trace.score,
         "grader": trace.feedback,
@@ -155,18 +151,18 @@ def _step(step: Step) -> dict[str, Any]:
     return {key: value for key, value in parts.items() if value}
 
 
-def _cut(value: Any, characters: int, entries: int) -> Any:
+def shortened(value: Any, characters: int, entries: int) -> Any:
     if isinstance(value, str):
         half = characters // 2  # An error's cause is as often at its end as at its start.
         return value if len(value) <= characters else f"{value[:half]}…[{len(value) - 2 * half} more]…{value[-half:]}"
     if isinstance(value, dict):
         # The agent's instructions hold the rules that it broke, so they get more room than other texts.
-        return {k: _cut(v, characters * (6 if k == "instructions" else 1), entries) for k, v in value.items()}
+        return {k: shortened(v, characters * (6 if k == "instructions" else 1), entries) for k, v in value.items()}
     if isinstance(value, list | tuple):
         more = [f"[{len(value) - entries} more]"] if len(value) > entries else []
-        return [*(_cut(item, characters, entries) for item in value[:entries]), *more]
+        return [*(shortened(item, characters, entries) for item in value[:entries]), *more]
     return value
 
 
-def _json(value: Any) -> str:
+def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace").decode()

@@ -3,15 +3,18 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nightschool.components.checkers import Check
 from nightschool.components.entry import tokens
 from nightschool.components.memory import Memory
-from nightschool.components.patches import Patch, PatchMisfit, patch_key, touches_pinned
+from nightschool.components.patches import Change, Patch, PatchMisfit, change_of, patch_key, patches_of, touches_pinned
 from nightschool.components.skills import Skill
 from nightschool.components.words import has_phrase, identifiers, mentions, stems
+from nightschool.components.working_memory import Runbook
 from nightschool.meta.evidence import MIN_QUOTED_PROMPT, Evidence
+from nightschool.meta.provenance import Provenance
+from nightschool.records.runs import Origin
 from nightschool.traces.trace import Trace
 
 MAX_OPERATIONS = 8
@@ -30,7 +33,7 @@ class Screen:
     tried: Collection[str]
     """The keys of the patches already gated on this parent, or rejected by a person."""
 
-    def edit(self, patch: Patch) -> Memory:
+    def edit(self, patch: Change) -> Memory:
         """The screens that a person's own edit faces too. Gives the patched memory."""
         if pinned := touches_pinned(patch, self.pinned):
             raise Screened(f"it changes {', '.join(pinned)}, which memory.pinned protects")
@@ -46,19 +49,23 @@ class Screen:
             raise Screened(f"it holds {leaked[0]!r}, which belongs to one task and cannot help on others")
         return candidate
 
-    def repair(self, patch: Patch, failures: Sequence[Trace]) -> Memory:
-        """All the screens."""
-        if len(patch.put) + len(patch.remove) > MAX_OPERATIONS:
-            raise Screened(f"it has more than {MAX_OPERATIONS} operations")
-        if tokens(patch.model_dump_json()) > MAX_PATCH_TOKENS:
-            raise Screened(f"it is longer than {MAX_PATCH_TOKENS} tokens")
-        if any(isinstance(entry, Skill) and tokens(entry.body) > MAX_SKILL_TOKENS for entry in patch.put):
-            raise Screened(f"a skill's body is longer than {MAX_SKILL_TOKENS} tokens")
-        if any(isinstance(entry, Skill) and not all(map(stems, entry.errors)) for entry in patch.put):
-            raise Screened("one of a skill's errors has no word in it, and would match any error")
-        candidate = self.edit(patch)
+    def series(self, patches: Sequence[Patch], trials: Sequence[Trace]) -> Memory:
+        """All the screens. `trials` are episodes of earlier drafts, from which the author may have copied too."""
+        evidence = self.evidence
+        wider = Evidence(evidence.memory, [*evidence.traces, *trials], evidence.replayer)
+        return replace(self, evidence=wider).repair(change_of(patches), wider.failing)
+
+    def repair(self, change: Change, failures: Sequence[Trace]) -> Memory:
+        """The screens for a change that no person wrote."""
+        for patch in patches_of(change):
+            _check_size(patch)
+        candidate = self.edit(change)
+        text = _added_text(self.evidence.memory, change)
+        if text and (reason := Provenance(self.evidence.traces).planted(text, _advice(change))):
+            raise Screened(reason)
         if not self.fires(candidate, failures):
-            idle = any(isinstance(entry, Check) and entry.kind == "completion" for entry in patch.put)
+            entries = (entry for patch in patches_of(change) for entry in patch.put)
+            idle = any(isinstance(entry, Check) and entry.kind == "completion" for entry in entries)
             hint = " (a completion check acts only through a board or a stop rule)" if idle else ""
             raise Screened(f"replayed over the failing episodes, it changes no request and holds no call{hint}")
         return candidate
@@ -66,16 +73,41 @@ class Screen:
     def fires(self, candidate: Memory, traces: Sequence[Trace]) -> bool:
         return any(self.evidence.replayer.fires(self.evidence.memory, candidate, trace) for trace in traces)
 
+    def origins(self, change: Change) -> tuple[Origin, ...]:
+        return Provenance(self.evidence.traces).origins(_added_text(self.evidence.memory, change))
+
     def would_hold(self, candidate: Memory) -> int:
         """The passing episodes in which the candidate would have held a write."""
         replayer, parent = self.evidence.replayer, self.evidence.memory
         return sum(replayer.holds_more(parent, candidate, trace) for trace in self.evidence.passing)
 
 
-def _added_text(parent: Memory, patch: Patch) -> str:
+def _check_size(patch: Patch) -> None:
+    if (operations := len(patch.put) + len(patch.remove)) > MAX_OPERATIONS:
+        raise Screened(f"it has more than {MAX_OPERATIONS} operations ({operations})")
+    if (size := tokens(patch.model_dump_json())) > MAX_PATCH_TOKENS:
+        raise Screened(f"it is longer than {MAX_PATCH_TOKENS} tokens ({size})")
+    for skill in (entry for entry in patch.put if isinstance(entry, Skill)):
+        if tokens(skill.body) > MAX_SKILL_TOKENS:
+            raise Screened(f"a skill's body is longer than {MAX_SKILL_TOKENS} tokens ({skill.name})")
+        if not all(map(stems, skill.errors)):
+            raise Screened("one of a skill's errors has no word in it, and would match any error")
+
+
+def _advice(change: Change) -> str:
+    """The part of a change's text that the agent may be shown."""
+    entries = [entry for patch in patches_of(change) for entry in patch.put]
+    texts = [entry.body or entry.description for entry in entries if isinstance(entry, Skill)]
+    texts += [entry.objection for entry in entries if isinstance(entry, Check)]
+    return "\n".join([*texts, *(phase.do for entry in entries if isinstance(entry, Runbook) for phase in entry.phases)])
+
+
+def _added_text(parent: Memory, change: Change) -> str:
     """The patch's own words: no source ids, and no lines that the parent has already."""
     known = {line.strip() for skill in parent.skills for line in skill.body.splitlines()}
-    values = [v for entry in patch.put for v in entry.model_dump(exclude={"sources", "extra"}).values()]
+    entries = [entry for patch in patches_of(change) for entry in patch.put]
+    values = [v for entry in entries for v in entry.model_dump(exclude={"sources", "extra"}).values()]
+    values += [v for entry in entries if isinstance(entry, Runbook) for p in entry.phases for v in (p.do, p.until)]
     texts = [text for v in values for text in (v if isinstance(v, tuple) else [v]) if isinstance(text, str)]
     return "\n".join(line for text in texts for line in text.splitlines() if line.strip() not in known)
 

@@ -13,6 +13,7 @@ from nightschool.contract import Score, Tool
 from nightschool.harness.episode import Episode
 from nightschool.proxy.upstream import Client, Upstream
 from nightschool.proxy.wire import Answer, Body, Refused, answer_with
+from nightschool.traces.chat import Message
 from nightschool.traces.parts import recap
 from nightschool.traces.redact import MASK
 from nightschool.traces.trace import Ending, Step, Trace, Usage
@@ -98,12 +99,14 @@ class Relay:
             self._steps += 1
             if await self._episode.areview(answer.message, answer.usage) or client.pour:
                 return answer
+            if reads := self._episode.reads_of(answer.message):
+                return self._own_answer(reads, body, answer.usage)
         await self._episode.aprepare(body["messages"])  # This records the last tool results in the trace.
         return self._last_word(body)
 
     def _may_hold(self) -> bool:
         memory = self.version.memory
-        checks = any(check.kind == "pre_write" for check in memory.checkers.checks)
+        checks = any(check.kind != "completion" for check in memory.checkers.checks)
         schema, reminds = memory.working_memory, "drafted_write" in memory.retrieval.reminders.cues
         return bool(memory.skills or checks or reminds or schema.runbooks or not schema.stop_with_open_goals)
 
@@ -137,13 +140,18 @@ class Relay:
         if self.out_of_steps:
             raise Refused(400, f"The episode has used its {self._max_steps} replies (agent.max_steps).")
         self.out_of_steps = True
-        message = {"role": "assistant", "content": "I have reached my step limit."}
+        return self._own_answer({"role": "assistant", "content": "I have reached my step limit."}, body, Usage())
+
+    def _own_answer(self, message: Message, body: Body, usage: Usage) -> Answer:
+        """An answer with a message that the upstream did not send as it stands."""
+        counts = {"prompt_tokens": usage.input_tokens, "completion_tokens": usage.output_tokens}
+        finish = "tool_calls" if message.get("tool_calls") else "stop"
         completion = {
             "id": f"chatcmpl-{uuid.uuid4().hex}",
             "object": "chat.completion",
             "created": int(time.time()),
             "model": self._header.model,
-            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-            "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
+            "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+            "usage": counts | {"total_tokens": usage.tokens},
         }
-        return answer_with(completion, body, Usage())
+        return answer_with(completion, body, usage)

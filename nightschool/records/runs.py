@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from nightschool.components.patches import Patch
-from nightschool.frozen import Frozen
+from nightschool.components.patches import Change, patches_of
+from nightschool.frozen import Frozen, optional
 from nightschool.records.diagnosis import Diagnosis
 from nightschool.records.evaluation import Arm, Evaluation
 from nightschool.records.verdict import Verdict
@@ -50,6 +50,8 @@ class Run(Frozen):
     """The figures of an evaluation."""
     evaluation: Evaluation | None = None
     notes: tuple[str, ...] = ()
+    lesson: str = optional("")
+    """What the investigator wants later nights to know."""
     error: str = ""
 
 
@@ -69,13 +71,20 @@ class Effects(Frozen):
     """How many candidates had been judged on the held-out tasks, including this one."""
 
 
+class Origin(Frozen):
+    """Where the evidence had a name or a value that a patch contains."""
+
+    literal: str
+    sources: tuple[str, ...]
+
+
 class Proposal(Frozen):
-    """A patch proposed for one parent version and one fingerprint, which identifies the agent's setup."""
+    """A patch, or a series of them, proposed for one parent version and one fingerprint of the agent's setup."""
 
     id: str
     run: str
     """The run that began the patch's test. Its episodes stay under that run, so that a later night can find them."""
-    patch: Patch
+    patch: Change
     parent: str
     version: str
     incumbent: str
@@ -86,9 +95,23 @@ class Proposal(Frozen):
     """Who wrote the patch: `repair operators`, `upkeep`, or the name of the meta model or of a person."""
     rationale: str = ""
     diagnosis: Diagnosis | None = None
+    later_diagnoses: tuple[Diagnosis, ...] = optional(())
+    """In a series, one for each patch after the first."""
+    investigation: tuple[str, ...] = optional(())
+    """What the investigator read, tried and dropped on the way."""
+    origins: tuple[Origin, ...] = optional(())
     status: Status = "gating"
     verdict: Verdict | None = None
     effects: Effects = Field(default_factory=Effects)
+
+    @property
+    def diagnoses(self) -> tuple[Diagnosis, ...]:
+        return (self.diagnosis, *self.later_diagnoses) if self.diagnosis else ()
+
+    @property
+    def components(self) -> str:
+        """For a person to read, as in "checkers, skills"."""
+        return ", ".join(dict.fromkeys(patch.component for patch in patches_of(self.patch)))
 
 
 class AuditEntry(Frozen):

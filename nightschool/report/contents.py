@@ -62,7 +62,7 @@ def gather(workspace: WorkspaceFolder, stored: Failures | None = None) -> Conten
         pending = sorted((p for p in reversed(proposals) if p.status == "pending"), key=lambda p: p.parent != version)
         newest = next((run.candidates for run in reversed(runs) if run.candidates), ())
         featured = [*pending, *(p for p in proposals if p.id in newest and p.status != "pending")][:FEATURED]
-        diagnoses = [p.diagnosis for p in featured if p.diagnosis]
+        diagnoses = [found for p in featured for found in p.diagnoses]
         cited = _cited(store, [*diagnoses, *(failures.diagnoses[:CLUSTERS] if failures else ())])
         pairs = [pair for proposal in featured for pair in _pairs(store, proposal)]
         means, traces = store.episodes.means(), store.episodes.count_with([])

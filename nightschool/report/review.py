@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from nightschool.components.patches import patches_of
 from nightschool.components.versions import Versions
 from nightschool.printable import table
 from nightschool.records.runs import Proposal
@@ -33,22 +34,30 @@ class Review:
 
     @property
     def title(self) -> str:
-        return f"Patch {self.proposal.id} to {self.proposal.patch.component}: {self.proposal.status}"
+        return f"Patch {self.proposal.id} to {self.proposal.components}: {self.proposal.status}"
 
     def lines(self) -> list[str]:
         diff = [f"  {line}" for line in self.diff.split("\n")]
         return [self.title, "", *diff, *table([*self.why(), *self.results()], "  "), ""]
 
     def why(self) -> Facts:
-        proposal, found = self.proposal, self.proposal.diagnosis
+        proposal = self.proposal
         facts = [("Written by", f"{proposal.author}, in {proposal.run}"), ("Rationale", proposal.rationale)]
-        if found:
+        for found in proposal.diagnoses:
             facts += [
                 ("Failures", f"{found.summary} ({found.episodes} failing and {found.passing} passing episodes)"),
                 ("Diagnosed by", found.author + (f": {found.reasoning}" if found.reasoning else "")),
                 *(("Evidence", f"{c.task or c.trace}, step {c.step}: {c.quote}") for c in found.citations),
             ]
-        return [(label, text) for label, text in facts if text]
+        return [(label, text) for label, text in [*facts, *self.background()] if text]
+
+    def background(self) -> Facts:
+        """How the patch was found, and where each name and value in it came from."""
+        proposal = self.proposal
+        return [
+            *(("Investigation", line) for line in proposal.investigation),
+            *(("Origin", f"“{o.literal}” is in {', '.join(o.sources) or 'no episode'}") for o in proposal.origins),
+        ]
 
     def results(self) -> Facts:
         verdict, effects = self.proposal.verdict, self.proposal.effects
@@ -60,7 +69,8 @@ class Review:
                 ("Fired", f"in {effects.fired} of {effects.episodes} held-out episodes"),
                 ("Tokens", f"{effects.tokens_before:.0f} an episode before, {effects.tokens_after:.0f} after"),
             ]
-        if self.proposal.patch.component in ("checkers", "skills") and effects.passing:
+        holding = any(patch.component in ("checkers", "skills") for patch in patches_of(self.proposal.patch))
+        if holding and effects.passing:
             facts.append(("Would hold", f"a write in {effects.would_hold} of {effects.passing} passing episodes"))
         return facts
 

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import Field, InstanceOf
 
 from nightschool.components.memory import Component
+from nightschool.components.patches import patches_of
 from nightschool.components.versions import Versions
 from nightschool.frozen import Frozen
 from nightschool.records.diagnosis import Diagnosis
@@ -15,11 +16,18 @@ from nightschool.report.review import Review, cost
 from nightschool.results import Result
 
 
+class PatchStep(Frozen):
+    component: Component
+    summary: str
+
+
 class PatchSummary(Frozen):
     """The gate's figures are None until it has looked at the patch."""
 
     id: str
     component: Component
+    """That of the first step."""
+    steps: list[PatchStep]
     status: Status
     author: str
     verdict: Outcome = "inconclusive"
@@ -36,7 +44,10 @@ class PatchSummary(Frozen):
             fields |= verdict.model_dump(include={"reason", "gain", "p_value", "interval"}) | {
                 "verdict": verdict.outcome
             }
-        return cls(component=proposal.patch.component, **fields)
+        summaries = [found.summary for found in proposal.diagnoses] or [proposal.rationale]
+        patches = zip(patches_of(proposal.patch), summaries, strict=True)
+        steps = [PatchStep(component=patch.component, summary=summary) for patch, summary in patches]
+        return cls(component=proposal.patch.component, steps=steps, **fields)
 
 
 class PatchDetails(PatchSummary, Result):

@@ -17,8 +17,9 @@ from nightschool.meta.clusters import pass_hat
 from nightschool.meta.reading import error_shape
 from nightschool.meta.screen import Screen
 from nightschool.results.traces import Findings, ToolError
-from nightschool.runs.evidence import SAMPLE, load_evidence, meta_model, sealed_tasks
+from nightschool.runs.evidence import SAMPLE, load_evidence, sealed_tasks
 from nightschool.runs.lifecycle import require_prices
+from nightschool.runs.meta_calls import diagnostician
 from nightschool.runs.observer import Observer
 from nightschool.store.database import transaction
 from nightschool.store.episodes import ToolErrors
@@ -57,7 +58,7 @@ async def diagnose(workspace: WorkspaceFolder, use_meta: bool, observer: Observe
             require_prices(workspace.config)
             model = stack.enter_context(connect(config, workspace.root, observer.say))
             model.budget = Budget(workspace.config.budget)
-            agent.model = meta_model(workspace, model, None)
+            agent.model = diagnostician(model, config.context_tokens, workspace.redactor)
         try:
             diagnosed = await agent.diagnose()
         except OutOfBudget as limit:

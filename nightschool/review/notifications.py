@@ -51,7 +51,7 @@ def announce_pending(workspace: WorkspaceFolder, say: Say) -> None:
         told.mkdir(parents=True, exist_ok=True)
         with FileLock(told / ".lock"):
             for patch in read_state(workspace).pending:
-                component, gain = patch.patch.component, patch.verdict.gain if patch.verdict else 0.0
+                component, gain = patch.components, patch.verdict.gain if patch.verdict else 0.0
                 text = f"Patch {patch.id} to {component} ({points(gain)} points) awaits approval."
                 event = {"event": "pending", "text": text, "patch": patch.id, "component": component, "gain": gain}
                 if not (told / patch.id).exists() and _post(workspace, event, say):

@@ -82,10 +82,11 @@ async def open_run(workspace: WorkspaceFolder, kind: Kind, observer: Observer) -
 def require_prices(config: Config) -> None:
     side = config.agent.side if config.agent else None
     tables: dict[str, ModelConfig | None] = {"agent": config.agent, "agent.side": side, "meta": config.meta}
+    limit = "budget" if config.budget.max_usd else "meta" if config.meta and config.meta.max_usd else None
     for table, model in tables.items():
-        if config.budget.max_usd is not None and model and prices(model) is None:
+        if limit and model and prices(model) is None:
             raise BadInput(
-                f"budget.max_usd cannot be enforced, because the price of {model.model} is unknown. Set "
+                f"{limit}.max_usd cannot be enforced, because the price of {model.model} is unknown. Set "
                 f"input_usd_per_million and output_usd_per_million in [{table}], or remove max_usd."
             )
 

@@ -1,7 +1,7 @@
 """Helpers for OpenAI chat messages, which are the only message format that the harness uses."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nightschool.contract import Tool
@@ -43,6 +43,17 @@ def calls_of(message: Message) -> tuple[Call, ...]:
     if message.get("function_call"):
         drafts.append(("", message["function_call"]))
     return tuple(parse_call(call_id, body.get("name"), body.get("arguments")) for call_id, body in drafts)
+
+
+def for_history(message: Message, calls: Sequence[Call]) -> Message:
+    """Repairs a reply for the history, since providers refuse one with an empty turn or broken arguments."""
+    if not calls:
+        return {"content": ""} | message
+    drafts = [
+        draft if call.malformed is None else draft | {"function": {"name": call.name, "arguments": "{}"}}
+        for draft, call in zip(message.get("tool_calls") or (), calls, strict=False)
+    ]
+    return message | {"tool_calls": drafts} if drafts else message
 
 
 def tool_schema(tool: Tool) -> dict[str, Any]:

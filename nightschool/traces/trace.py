@@ -13,7 +13,9 @@ from nightschool.frozen import Frozen, optional
 
 TRACE_FORMAT = 1
 
-Event = Literal["task_start", "turn", "drafted_write", "tool_error", "stop_attempt"]
+Event = Literal[
+    "task_start", "user_message", "turn", "drafted_write", "after_read", "tool_result", "tool_error", "stop_attempt"
+]
 Cue = Literal["tool_error", "repeated_call", "drafted_write", "neglected_goal"]
 Occasion = Cue | Literal["interval"]
 GoalStatus = Literal["pending", "done", "blocked", "waiting", "withdrawn", "declined"]

@@ -16,7 +16,9 @@ def teachable(body):
 def arms(tmp_path, server, capsys):
     """Gives the table's rows, by arm."""
     server.script = teachable
-    home = make_workspace(tmp_path / "workspace", server.url, options={"train": 6, "test": 4})
+    options = {"train": 6, "heldout": 20, "test": 4}
+    home = make_workspace(tmp_path / "workspace", server.url, "own_desk:OrderDesk", options=options)
+    (home.root / "own_desk.py").write_text("from nightschool.envs.order_desk import OrderDesk")
 
     def run(*flags):
         main([str(home.root), "--out", str(tmp_path / "out"), "--episodes", "50", "--nights", "1", *flags])

@@ -71,5 +71,6 @@ def test_a_reply_that_is_written_by_hand_counts_once_it_is_whole(tmp_path):
         path.write_text('{"content": "Ye')
         with pytest.raises(TimeoutError):
             asked.result(0.5)
+        assert path.stem in relay("next", tmp_path).stdout
         path.write_text('{"content": "Yes."}', encoding="utf-8-sig")
         assert asked.result(60).choices[0].message.content == "Yes."

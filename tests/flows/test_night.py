@@ -60,8 +60,7 @@ def test_a_pending_patch_neither_blocks_the_next_night_nor_is_paid_for_again(tmp
     assert (patch.status, patch.author) == ("pending", "openai/coach")
     assert (second.run.id, second.run.status, second.run.episodes, second.proposals) == ("night-2", "done", 8, [])
     assert stored(workspace, patch.id) == patch
-    assert patch.diagnosis.summary in asked_at_first[0]["messages"][1]["content"]
-    assert not any(patch.diagnosis.summary in body["messages"][1]["content"] for body in meta_requests(server))
+    assert asked_at_first and not meta_requests(server)
 
 
 def test_no_held_out_or_test_task_reaches_the_meta_model(tmp_path, server):

@@ -10,12 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from openai import OpenAI
 
+from nightschool.components.checkers import Checkers
 from nightschool.components.skills import Skill
 from nightschool.components.working_memory import WorkingMemory
 from nightschool.harness.loop import Loop
 from nightschool.proxy import live, service
 from nightschool.store.database import transaction
 from nightschool.store.intake import drain
+from tests.harness.driver import batch
+from tests.harness.test_seen import LOOK
 from tests.support.prefect_server import free_port
 from tests.support.server import Raw, call, say
 
@@ -310,3 +313,12 @@ def test_no_part_of_a_key_that_the_upstream_quotes_is_stored(proxy, server, key)
     proxy.post(opening(), Authorization="Bearer " + "3f9a1c77d2e04b6f" * 2)
     (trace,) = proxy.stop().values()
     assert trace.error.endswith("Invalid key [REDACTED]")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_client_gets_the_reads_of_a_held_reply_and_not_its_write(proxy, server, stream):
+    proxy.activate(checkers=Checkers(checks=[LOOK]))
+    server.script = lambda _: batch(call("get_order", "a"), call("close", "b", order=9))
+    text = proxy.post(opening(stream=stream)).text
+    assert '"get_order"' in text and '"close"' not in text and '"finish_reason": "tool_calls"' in text
+    assert len(server.requests) == 1

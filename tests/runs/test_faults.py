@@ -96,7 +96,7 @@ def test_an_unusable_endpoint_fails_the_night_and_names_the_cause(quiz, server, 
 def test_a_resumed_night_pays_for_no_finished_episode_or_meta_call_again(tmp_path, server):
     workspace = make_coached(tmp_path, server.url, agent={"concurrency": 1})
     outages = [
-        lambda body: "already_tried" in json.dumps(body),  # The patch request, after the diagnoses.
+        lambda body: "score_today" in json.dumps(body),  # The investigator's request after its trial.
         lambda _: episodes_begun(server.requests) > 8 + 15,
     ]
     for down in outages:
@@ -108,8 +108,8 @@ def test_a_resumed_night_pays_for_no_finished_episode_or_meta_call_again(tmp_pat
 
     done = night(workspace)
 
-    assert (done.run.id, done.run.episodes, done.proposals[0].status) == ("night-1", 48, "pending")
-    assert episodes_begun(server.requests) == 48
+    assert (done.run.id, done.run.episodes, done.proposals[0].status) == ("night-1", 8 + 2 + 40, "pending")
+    assert episodes_begun(server.requests) == 8 + 2 + 40
     assert len(meta_requests(server)) == len(set(map(json.dumps, meta_requests(server)))) >= 2
     assert done.run.usage.calls == len(server.requests)
 

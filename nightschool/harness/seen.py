@@ -1,0 +1,60 @@
+"""What the agent has been shown in one episode, so that a condition can ask where a value came from."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from nightschool.components.conditions import plain
+from nightschool.components.words import has_phrase, phrases_of
+from nightschool.harness.fields import parsed
+from nightschool.traces.trace import Call
+
+RECENT_RESULTS = 20
+
+
+class Seen:
+    def __init__(self) -> None:
+        self._said: list[str] = []
+        self._results: list[tuple[Call, str, bool]] = []
+
+    def hear(self, text: str) -> None:
+        self._said.append(text)
+
+    def observe(self, call: Call, content: str, ok: bool) -> None:
+        self._results.append((call, content, ok))
+
+    def facts(self, call: Call | None) -> dict[str, Callable[[], Any]]:
+        """Each is a function, because it reads the whole episode and few conditions need it."""
+
+        def in_user() -> list[str]:
+            return _shown(call, self._said)
+
+        def in_results() -> list[str]:
+            # An error does not count, because it often repeats the very value that was made up.
+            return _shown(call, [content for _, content, ok in reversed(self._results) if ok])
+
+        def unseen() -> list[str]:
+            shown = {*in_user(), *in_results()}
+            return [name for name in _values(call) if name not in shown]
+
+        return {"in_user": in_user, "in_results": in_results, "unseen": unseen, "results": self._recent}
+
+    def _recent(self) -> list[dict[str, Any]]:
+        return [
+            plain({"tool": call.name, "args": call.arguments, "writes": call.writes, "ok": ok, "text": content})
+            | {"data": parsed(content)}
+            for call, content, ok in reversed(self._results[-RECENT_RESULTS:])
+        ]
+
+
+def _values(call: Call | None) -> dict[str, list[str]]:
+    """Each argument's values as text. Booleans and empty values have no source, and are left out."""
+    arguments = plain(call.arguments) if call else {}
+    return {name: phrases for name, value in arguments.items() if (phrases := phrases_of(value))}
+
+
+def _shown(call: Call | None, texts: Sequence[str]) -> list[str]:
+    return [
+        name
+        for name, phrases in _values(call).items()
+        if all(any(has_phrase(text.lower(), phrase) for text in texts) for phrase in phrases)
+    ]

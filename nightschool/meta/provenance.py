@@ -1,0 +1,91 @@
+"""Where a patch's words came from. A tool's output can be written by anyone, so it must not dictate a patch."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from nightschool.components.words import has_phrase, identifiers, phrases_of
+from nightschool.records.runs import Origin
+from nightschool.traces.trace import Call, Trace
+
+COPIED_WORDS = 8
+"""A run of this many words that also stands in a tool's output was copied from it."""
+MAX_ORIGINS = 20
+
+INSTRUCTIONS, TOOLS, USER, FEEDBACK = "the instructions", "the tool descriptions", "user messages", "grader feedback"
+RESULTS, ERRORS = "tool results", "tool errors"
+
+
+class Provenance:
+    def __init__(self, traces: Sequence[Trace]) -> None:
+        self._traces = traces
+        self._calls = [seen.call for trace in traces for _, seen in trace.observations()]
+        self._known: dict[str, tuple[str, ...]] = {}
+
+    def origins(self, text: str) -> tuple[Origin, ...]:
+        """Each id, number and argument value in the text, with the kinds of evidence that have it."""
+        lowered = text.lower()
+        values = {value for call in self._calls for value in _words_in(call)}
+        literals = identifiers(text) | {value for value in values if has_phrase(lowered, value)}
+        return tuple(Origin(literal=x, sources=self._sources(x)) for x in sorted(literals)[:MAX_ORIGINS])
+
+    def planted(self, text: str, advice: str) -> str | None:
+        """Says how tool output dictated a patch, if it did. `advice` is the part of `text` that the agent reads."""
+        writes, lowered = [call for call in self._calls if call.writes], text.lower()
+        for value in sorted({value for call in writes for value in _words_in(call)}):
+            if has_phrase(lowered, value) and self._only_from(value, RESULTS, ERRORS):
+                return f"it holds {value!r}, a value that only a tool's output supplied"
+        for tool in sorted({call.name for call in writes if has_phrase(advice.lower(), call.name.lower())}):
+            if all(any(self._only_from(v, ERRORS) for v in _words_in(c)) for c in writes if c.name == tool):
+                return f"it advises {tool}, which the agent only ever called with values that an error dictated"
+        words = _plain(advice).split()
+        for start in range(len(words) - COPIED_WORDS + 1):
+            run = " ".join(words[start : start + COPIED_WORDS])
+            sources = {source for source, corpus in self._wording.items() if run in corpus}
+            if sources and sources <= {RESULTS, ERRORS}:
+                return f"it repeats a tool's output word for word ({run!r}), so say it in your own words"
+        return None
+
+    def _only_from(self, value: str, *untrusted: str) -> bool:
+        # Feedback vouches for nothing, since it may only repeat what the agent did. A result may repeat it too.
+        sources = set(self._sources(value))
+        return sources.isdisjoint({INSTRUCTIONS, TOOLS, USER}) and not sources.isdisjoint(untrusted)
+
+    def _sources(self, literal: str) -> tuple[str, ...]:
+        if literal not in self._known:
+            self._known[literal] = tuple(name for name, text in self._corpora.items() if has_phrase(text, literal))
+        return self._known[literal]
+
+    @cached_property
+    def _corpora(self) -> dict[str, str]:
+        traces, observed = self._traces, [seen for trace in self._traces for _, seen in trace.observations()]
+        texts = {
+            INSTRUCTIONS: (trace.instructions for trace in traces),
+            TOOLS: (str(tool) for trace in traces for tool in trace.tools),
+            USER: (text for trace in traces for step in trace.steps for text in step.user),
+            FEEDBACK: (trace.feedback for trace in traces),
+            RESULTS: (seen.content for seen in observed if seen.ok),
+            # An error that repeats an argument of its own call did not supply it.
+            ERRORS: (_without(seen.content, seen.call) for seen in observed if not seen.ok),
+        }
+        return {name: "\n".join(dict.fromkeys(own)).lower() for name, own in texts.items()}
+
+    @cached_property
+    def _wording(self) -> dict[str, str]:
+        return {name: _plain(text) for name, text in self._corpora.items()}
+
+
+def _words_in(call: Call) -> Iterator[str]:
+    """A call's values that are text. A number in an error is usually a limit or a total, and no instruction."""
+    return (value for value in phrases_of(call.arguments) if len(value) > 2 and any(map(str.isalpha, value)))
+
+
+def _without(error: str, call: Call) -> str:
+    error = error.lower()
+    for value in _words_in(call):
+        error = error.replace(value, " ") if has_phrase(error, value) else error
+    return error
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.lower()))

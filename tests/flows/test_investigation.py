@@ -1,0 +1,73 @@
+"""Whole nights with a scripted investigator and a scripted agent."""
+
+import json
+
+from nightschool import Workspace
+from nightschool.review.decisions import approve
+from tests.meta.cases import INSPECT
+from tests.support.clerk import clerk
+from tests.support.coach import BOARD, coach, coached_clerk, listed, make_coached, meta_requests, step
+from tests.support.quiz import rows
+from tests.support.server import call
+from tests.support.workspaces import night
+
+SKILL = {"component": "skills", "put": [INSPECT.model_dump(exclude={"sources", "extra"})]}
+
+
+def thorough(body):
+    if body["model"] != "coach":
+        return clerk(body)
+    results = [message["content"] for message in body["messages"] if message["role"] == "tool"]
+    if len(results) not in (1, 2):
+        return coach(body)
+    failures = listed(results[0])
+    if len(results) == 2:
+        return call("try_draft", draft="D1", tasks=[line["task"] for line in failures])
+    episode = failures[0]["episode"]
+    return call("write_draft", steps=[step(BOARD, episode), step(SKILL, episode, "It does not <b>inspect</b>.")])
+
+
+def test_a_series_is_gated_once_shown_whole_and_approved_whole(tmp_path, server):
+    server.script = thorough
+    home = make_coached(tmp_path, server.url, meta={"context_tokens": 50_000})
+    (series,) = night(home).proposals
+    assert rows(home, "SELECT count(*) FROM traces WHERE split = 'heldout'") == [(40,)]
+
+    workspace = Workspace(tmp_path)
+    shown = workspace.show(series.id)
+    assert (shown.status, shown.component) == ("pending", "working_memory")
+    assert shown.model_dump(mode="json")["steps"] == [
+        {"component": "working_memory", "summary": "It forgets."},
+        {"component": "skills", "summary": "It does not <b>inspect</b>."},
+    ]
+    page = workspace.report().report.read_text("utf-8")
+    for text in ("to working_memory, skills", "+board: next", "+Call inspect({order}).", "It was submitted."):
+        assert text in str(shown) and text in page
+    assert "not &lt;b&gt;inspect" in page
+
+    approve(home, series.id, "Ada", "")
+    active = home.versions.active().memory
+    assert (active.working_memory.board, [skill.name for skill in active.skills]) == ("next", ["flagged"])
+
+
+def test_a_later_night_gets_the_lesson_and_the_outcome_but_no_figure_of_the_gate(tmp_path, server):
+    server.script = coached_clerk
+    home = make_coached(tmp_path, server.url, approval={"auto": True})
+    (first,) = night(home).proposals
+    server.requests.clear()
+    replies = iter([call("read_setup", part="history"), call("give_up", reasoning="The model is at fault.")])
+    server.script = lambda body: next(replies) if body["model"] == "coach" else clerk(body)
+
+    second = night(home)
+
+    sent = meta_requests(server)[-1]["messages"]
+    assert "It follows a board." in sent[1]["content"] and '"outcome":"applied"' in sent[-1]["content"]
+    assert first.verdict.reason not in json.dumps(sent) and "heldout" not in json.dumps(sent)
+    assert not second.proposals and "It gave up: The model is at fault." in second.run.notes[-1]
+
+
+def test_trials_leave_the_gate_its_first_round(tmp_path, server):
+    server.script = coached_clerk
+    done = night(make_coached(tmp_path, server.url, budget={"max_episodes": 8 + 1 + 40}))
+    assert "and 1 episodes left" in meta_requests(server)[0]["messages"][1]["content"]
+    assert (done.run.episodes, done.proposals[0].status) == (49, "pending")
