@@ -22,7 +22,7 @@ def alerts(store: Store, agent: AgentConfig | None) -> list[Alert]:
 
 
 def _worse(store: Store, patch: Proposal, alike: list[str]) -> Iterator[Alert]:
-    parent, own = store.production.scores([patch.parent]), store.production.scores(alike)
+    parent, own = store.episodes.production_scores([patch.parent]), store.episodes.production_scores(alike)
     if declined(parent, own):
         message = (
             f"Version {alike[0]} scores significantly worse in production than {patch.parent}: {own.mean:.1%} over "
@@ -32,14 +32,14 @@ def _worse(store: Store, patch: Proposal, alike: list[str]) -> Iterator[Alert]:
 
 
 def _model_changed(store: Store, patch: Proposal, alike: list[str], configured: str | None) -> Iterator[Alert]:
-    if not (gated := store.production.model_of_run(patch.run)):
+    if not (gated := store.episodes.model_of_run(patch.run)):
         return
     evaluated = {
         _name(run.evaluation.model): run.arms["active"].gain
         for run in store.ledger.runs()
         if run.evaluation and run.parent in alike
     }
-    in_use = {_name(model): model for model in (store.production.newest_model(alike), configured) if model}
+    in_use = {_name(model): model for model in (store.episodes.newest_production_model(alike), configured) if model}
     for name, model in in_use.items():
         gain = evaluated.get(name)
         if name == _name(gated) or (gain is not None and gain >= 0):

@@ -18,7 +18,7 @@ class Arrivals(Queries):
         for row in rows:
             if row.id not in unique or _outgrows(row, unique[row.id].source, unique[row.id].events):
                 unique[row.id] = row
-        known = dict(self._rows(f"SELECT id, score FROM traces WHERE id IN {LIST}", json.dumps(list(unique))))
+        known = dict(self._rows(f"SELECT id, score FROM traces WHERE id IN {LIST}", list(unique)))
         grown = self.grown([row for row in unique.values() if row.id in known])
         self._replace([unique[id] for id in grown])
         self._append([row for row in unique.values() if row.id not in known])
@@ -31,14 +31,12 @@ class Arrivals(Queries):
     def add_parts(self, rows: Sequence[Row]) -> None:
         """Store spooled traces, whose ids must differ. A production trace may continue the stored one of its id."""
         query = f"SELECT id FROM traces WHERE source = 'production' AND id IN {LIST}"
-        taken = {id for (id,) in self._rows(query, json.dumps([r.id for r in rows if r.source == "production"]))}
+        taken = set(self._column(query, [row.id for row in rows if row.source == "production"]))
         for row in (row for row in rows if row.id in taken):
             from nightschool.traces.parts import placed  # This import is too slow for `status` to wait for.
 
             query = f"SELECT id FROM traces WHERE source = 'production' AND ? IN (id, {NAME}) ORDER BY seq"
-            trace = placed(
-                parse_trace(row.body), Episodes(self._db).traces([id for (id,) in self._rows(query, row.id)])
-            )
+            trace = placed(parse_trace(row.body), Episodes(self._db).traces(self._column(query, row.id)))
             self._replace([Row.of(trace, serialised(trace))])
         self.add([row for row in rows if row.id not in taken])
 
@@ -46,7 +44,7 @@ class Arrivals(Queries):
         """Return the ids of the rows that hold more of their episode than the stored copy does."""
         if not (by_id := {row.id: row for row in rows}):
             return set()
-        stored = self._rows(f"SELECT id, source, events FROM traces WHERE id IN {LIST}", json.dumps(list(by_id)))
+        stored = self._rows(f"SELECT id, source, events FROM traces WHERE id IN {LIST}", list(by_id))
         return {id for id, source, events in stored if _outgrows(by_id[id], source, events)}
 
     def unscored_production(self) -> dict[str, int]:
@@ -58,15 +56,15 @@ class Arrivals(Queries):
     def is_named(self, episodes: Sequence[tuple[str | None, str | None]]) -> bool:
         """Say whether any of these (name, task) pairs matches a stored episode."""
         query = f"SELECT {NAME}, task FROM traces WHERE {NAME} IN {LIST}"
-        return not set(episodes).isdisjoint(self._rows(query, json.dumps([name for name, _ in episodes])))
+        return not set(episodes).isdisjoint(self._rows(query, [name for name, _ in episodes]))
 
     def fill_scores(self, scores: Sequence[tuple[str, float | None, str]]) -> None:
         """Apply each (id, score, feedback) to the episode with exactly that id, unless it has a score already."""
         if scores:
-            self._db.execute(
+            self._rows(
                 f"""UPDATE traces SET score = (s.item ->> 1)::DOUBLE, feedback = s.item ->> 2 FROM {LIST} s(item)
                     WHERE id = (s.item ->> 0) AND score IS NULL AND source <> 'rollout'""",
-                [json.dumps([json.dumps(score) for score in scores])],
+                [json.dumps(score) for score in scores],
             )
 
     def add_scores(self, scores: Iterable[LateScore]) -> list[str]:
@@ -76,7 +74,7 @@ class Arrivals(Queries):
         return self._settle_scores()
 
     def waiting_scores(self) -> int:
-        return int(self._rows("SELECT count(*) FROM late_scores")[0][0])
+        return int(self._column("SELECT count(*) FROM late_scores")[0])
 
     def _append(self, rows: Sequence[Row]) -> None:
         with self._db.appender("traces", columns=list(Row._fields)) as appender:
@@ -86,7 +84,7 @@ class Arrivals(Queries):
         """Replace stored rows. A new row that has no score keeps the old row's score."""
         if rows:
             query = f"DELETE FROM traces WHERE id IN {LIST} RETURNING id, score, feedback"
-            old = self._rows(query, json.dumps([row.id for row in rows]))
+            old = self._rows(query, [row.id for row in rows])
             self._append(rows)
             self.fill_scores([(id, score, feedback) for id, score, feedback in old if score is not None])
 
@@ -114,7 +112,7 @@ class Arrivals(Queries):
                   FROM matches WHERE applies GROUP BY id) m WHERE traces.id = m.id;
             DELETE FROM late_scores WHERE seq IN (SELECT seq FROM matches)"""
         )
-        return [id for (id,) in self._rows("SELECT DISTINCT id FROM matches WHERE applies")]
+        return self._column("SELECT DISTINCT id FROM matches WHERE applies")
 
 
 def _outgrows(row: Row, source: str, events: int) -> bool:

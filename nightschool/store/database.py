@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from nightschool.errors import BadInput, RunFailed
 from nightschool.store.arrivals import Arrivals
 from nightschool.store.episodes import Episodes
 from nightschool.store.ledger import Ledger
-from nightschool.store.production import Production
 from nightschool.store.schema import migrate
 from nightschool.workspace import WorkspaceFolder
 
@@ -30,13 +28,12 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
 _TABLES = ("traces", "late_scores", "splits", "runs", "diagnoses", "patches", "verdicts", "meta_calls", "audit")
 
 
-@dataclass(frozen=True)
 class Store:
-    arrivals: Arrivals
-    episodes: Episodes
-    ledger: Ledger
-    production: Production
-    _connection: duckdb.DuckDBPyConnection
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.arrivals = Arrivals(connection)
+        self.episodes = Episodes(connection)
+        self.ledger = Ledger(connection)
+        self._connection = connection
 
     def write_parquet(self, folder: Path) -> list[Path]:
         folder.mkdir(parents=True, exist_ok=True)
@@ -66,9 +63,7 @@ def transaction(workspace: WorkspaceFolder) -> Iterator[Store]:
         ):
             connection.begin()
             migrate(connection, str(path))
-            store = Store(
-                Arrivals(connection), Episodes(connection), Ledger(connection), Production(connection), connection
-            )
+            store = Store(connection)
             _point_to_active(store, workspace)
             yield store
             connection.commit()

@@ -1,15 +1,16 @@
 """Queries over stored traces. The score is read from its column and not the JSON body, because it can arrive later."""
 
-import json
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from nightschool.records.watch import Sample
 from nightschool.store.rows import LIST, Queries
 from nightschool.traces.trace import Trace, parse_trace
 
 TEACHABLE = """coalesce(split, 'train') = 'train' AND task NOT IN (SELECT task FROM splits WHERE split <> 'train')"""
 # This selects the traces that a diagnosis counts. Its parameters are a version and extra task ids to leave out.
 DIAGNOSED = f"{TEACHABLE} AND (version IS NULL OR version = ?) AND task NOT IN {LIST}"
+_PRODUCTION = "source <> 'rollout' AND NOT missing"
 
 
 class Totals(NamedTuple):
@@ -32,28 +33,25 @@ class Episodes(Queries):
     def count_with(self, spooled: Sequence[str]) -> int:
         """Count the stored traces, plus the spooled files whose traces are not stored yet."""
         if not spooled:
-            return int(self._rows("SELECT count(*) FROM traces")[0][0])
+            return int(self._column("SELECT count(*) FROM traces")[0])
         query = f"SELECT count(*) FROM traces WHERE sha256(id) NOT IN {LIST}"
-        hashes = list({name.rpartition("-")[2] for name in spooled})
-        return len(hashes) + int(self._rows(query, json.dumps(hashes))[0][0])
+        hashes = {name.rpartition("-")[2] for name in spooled}
+        return len(hashes) + int(self._column(query, hashes)[0])
 
     def scored(self, ids: Iterable[str]) -> set[str]:
         """Return those of `ids` that are stored with a score."""
-        query = f"SELECT id FROM traces WHERE id IN {LIST} AND score IS NOT NULL"
-        return {id for (id,) in self._rows(query, json.dumps(list(ids)))}
+        return set(self._column(f"SELECT id FROM traces WHERE id IN {LIST} AND score IS NOT NULL", list(ids)))
 
     def scores(self, ids: Sequence[str]) -> dict[str, float]:
         query = f"SELECT id, score FROM traces WHERE id IN {LIST} AND NOT missing AND score IS NOT NULL"
-        return dict(self._rows(query, json.dumps(list(ids))))
+        return dict(self._rows(query, ids))
 
     def traces(self, ids: Sequence[str]) -> list[Trace]:
         """Load traces in the order of `ids`, leaving out any that are not stored."""
         found: dict[str, Trace] = {}
         for start in range(0, len(ids), 2000):
-            rows = self._rows(
-                f"SELECT id, body, score, feedback FROM traces WHERE id IN {LIST}",
-                json.dumps(list(ids[start : start + 2000])),
-            )
+            query = f"SELECT id, body, score, feedback FROM traces WHERE id IN {LIST}"
+            rows = self._rows(query, ids[start : start + 2000])
             found |= {id: parse_trace(body).but(score=score, feedback=text) for id, body, score, text in rows}
         return [found[id] for id in ids if id in found]
 
@@ -62,13 +60,10 @@ class Episodes(Queries):
 
         Scored traces are preferred. Held-out and test tasks are left out and, with `run`, so are other runs' rollouts.
         """
-        rows = self._rows(
-            f"""SELECT id FROM traces WHERE {TEACHABLE} AND NOT missing AND coalesce(version, $1) = $1
-                AND ($3::TEXT IS NULL OR coalesce(run, $3) = $3)
-                ORDER BY score IS NULL, run IS NULL, seq DESC LIMIT $2""",
-            *(version, limit, run),
-        )
-        return sorted(id for (id,) in rows)
+        query = f"""SELECT id FROM traces WHERE {TEACHABLE} AND NOT missing AND coalesce(version, $1) = $1
+                    AND ($3::TEXT IS NULL OR coalesce(run, $3) = $3)
+                    ORDER BY score IS NULL, run IS NULL, seq DESC LIMIT $2"""
+        return sorted(self._column(query, version, limit, run))
 
     def recorded(self, version: str, limit: int, fingerprint: str) -> list[str]:
         """Return the ids of a version's episodes to replay, taking the newest of each task first.
@@ -79,26 +74,26 @@ class Episodes(Queries):
                    AND (run IS NULL OR run IN (SELECT id FROM runs WHERE (body ->> 'fingerprint') = ?))
                    ORDER BY row_number() OVER (PARTITION BY run IS NULL, task ORDER BY seq DESC), run IS NULL, seq DESC
                    LIMIT ?"""
-        return [id for (id,) in self._rows(query, version, fingerprint, limit)]
+        return self._column(query, version, fingerprint, limit)
 
     def newest(self, limit: int) -> list[str]:
         """Return the ids of the newest episodes that ran with any memory version, leaving out test tasks."""
         query = """SELECT id FROM traces WHERE version IS NOT NULL AND NOT missing AND split IS DISTINCT FROM 'test'
                    ORDER BY seq DESC LIMIT ?"""
-        return [id for (id,) in self._rows(query, limit)]
+        return self._column(query, limit)
 
     def heldout_uses(self, tasks: Sequence[str]) -> int:
         """Return the median number of candidates judged on each of these tasks, whichever model ran them."""
         query = f"""SELECT median(versions) FROM (SELECT count(DISTINCT version) AS versions FROM traces
                     WHERE source = 'rollout' AND task IN {LIST} GROUP BY task)"""
         # Every version that ran was a candidate, except the first incumbent.
-        return int(self._rows(query, json.dumps(list(tasks)))[0][0] or 1) - 1
+        return int(self._column(query, tasks)[0] or 1) - 1
 
     def sealed_openings(self) -> list[str]:
-        return [text for (text,) in self._rows("SELECT DISTINCT opening FROM traces WHERE split <> 'train'")]
+        return self._column("SELECT DISTINCT opening FROM traces WHERE split <> 'train'")
 
     def newest_taught_version(self) -> str | None:
-        version: str | None = self._rows(f"SELECT arg_max(version, seq) FROM traces WHERE {TEACHABLE}")[0][0]
+        version: str | None = self._column(f"SELECT arg_max(version, seq) FROM traces WHERE {TEACHABLE}")[0]
         return version
 
     def totals(self, version: str, sealed: Sequence[str] = ()) -> Totals:
@@ -106,13 +101,13 @@ class Episodes(Queries):
         query = f"""SELECT count(*), count(*) FILTER (NOT missing AND score < 1),
                 count(*) FILTER (NOT missing AND score IS NULL), count(*) FILTER (ending = 'infrastructure_error'),
                 count(*) FILTER (ending = 'environment_error') FROM traces WHERE {DIAGNOSED}"""
-        return Totals(*self._rows(query, version, json.dumps(sealed))[0])
+        return Totals(*self._rows(query, version, sealed)[0])
 
     def trials(self, version: str, sealed: Sequence[str]) -> list[tuple[int, int]]:
         """Return (scored episodes, passes) for each task among the traces that `totals` counts."""
         query = f"""SELECT count(*), count(*) FILTER (score = 1) FROM traces
                 WHERE {DIAGNOSED} AND task <> '' AND NOT missing AND score IS NOT NULL GROUP BY task"""
-        return self._rows(query, version, json.dumps(sealed))
+        return self._rows(query, version, sealed)
 
     def tool_errors(
         self, version: str, sealed: Sequence[str], prompts: Sequence[str], withheld: Sequence[str]
@@ -123,8 +118,7 @@ class Episodes(Queries):
                 SELECT unnest(errors) AS error FROM traces
                 WHERE {DIAGNOSED} AND NOT missing AND id NOT IN {LIST} AND (source = 'rollout' OR {normal} NOT IN (
                     SELECT {normal} FROM {LIST} prompts(opening) WHERE opening <> ''))) GROUP BY ALL"""
-        lists = map(json.dumps, (sealed, withheld, prompts))
-        return list(map(ToolErrors._make, self._rows(query, version, *lists)))
+        return list(map(ToolErrors._make, self._rows(query, version, sealed, withheld, prompts)))
 
     def means(self) -> list[tuple[str, str, int, float]]:
         """Return rows of (version, split or `production`, number of episodes, mean score)."""
@@ -132,6 +126,21 @@ class Episodes(Queries):
             """SELECT version, coalesce(split, 'production'), count(*), avg(score) FROM traces
                WHERE version IS NOT NULL AND NOT missing AND score IS NOT NULL GROUP BY ALL ORDER BY ALL"""
         )
+
+    def production_scores(self, versions: Sequence[str]) -> Sample:
+        query = f"""SELECT count(score), coalesce(avg(score), 0), coalesce(var_pop(score), 0) FROM traces
+                    WHERE version IN {LIST} AND {_PRODUCTION}"""
+        return Sample(*self._rows(query, versions)[0])
+
+    def newest_production_model(self, versions: Sequence[str]) -> str | None:
+        query = f"SELECT arg_max(model, started) FROM traces WHERE version IN {LIST} AND model <> '' AND {_PRODUCTION}"
+        model: str | None = self._column(query, versions)[0]
+        return model
+
+    def model_of_run(self, run: str) -> str | None:
+        """Return the model that a run used, or None if it ran no episode."""
+        model: str | None = self._column("SELECT max(model) FROM traces WHERE run = ?", run)[0]
+        return model
 
     def lost(self) -> list[tuple[str, str, int]]:
         """Return rows of (run, ending, count) for the episodes that something other than the agent ended."""
@@ -141,7 +150,7 @@ class Episodes(Queries):
         """Return those of `ids` that are stored and do not belong to a test task."""
         query = f"""SELECT id FROM traces WHERE id IN {LIST} AND split IS DISTINCT FROM 'test'
                     AND task NOT IN (SELECT task FROM splits WHERE split = 'test')"""
-        found = {id for (id,) in self._rows(query, json.dumps(list(ids)))}
+        found = set(self._column(query, ids))
         return [id for id in ids if id in found]
 
     def moved_pair(self, task: str, before: str, after: str, run: str, sign: int) -> list[str]:

@@ -1,5 +1,6 @@
 """The base class of the query classes, and the conversion of a trace to a database row."""
 
+import json
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from nightschool.components.words import error_message
 from nightschool.traces.trace import Observation, Trace
 
-# A list is passed as one JSON parameter, because DuckDB converts a Python list slowly, item by item.
+# Stands for a list in a query. `Queries` passes it as JSON, because DuckDB converts a Python list slowly.
 LIST = """(SELECT unnest(from_json(?, '["VARCHAR"]')))"""
 
 
@@ -17,7 +18,11 @@ class Queries:
         self._db = connection
 
     def _rows(self, query: str, *values: Any) -> list[Any]:
-        return self._db.execute(query, list(values)).fetchall()
+        parameters = [json.dumps(list(v)) if isinstance(v, list | tuple | set) else v for v in values]
+        return self._db.execute(query, parameters).fetchall()
+
+    def _column(self, query: str, *values: Any) -> list[Any]:
+        return [value for (value,) in self._rows(query, *values)]
 
 
 class Row(NamedTuple):
