@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from nightschool.contract import Environment, Task, ToolResult
-from nightschool.envs.guarded import GuardedWorld, WorldFailed, guarded
+from nightschool.envs.guarded import WorldFailed, guarded
 from nightschool.envs.loading import load_environment
 from nightschool.harness.agent import INVALID_CALL
 from nightschool.traces.trace import Call, Trace
@@ -90,7 +90,7 @@ class Probe:
 
     async def _fresh(self, moves: Sequence[Move], neighbour: Sequence[Move] | None = None) -> Play:
         """Plays the moves in a new world. A `neighbour` episode runs in another world after this one has started."""
-        async with self._world() as world:
+        async with guarded(self.environment, self.task, self.seed, self.seconds) as world:
             if neighbour is not None:
                 await self._fresh(neighbour)
             played = []
@@ -101,9 +101,6 @@ class Probe:
                     await world.reply(action)
                     played.append(Move(action))
             return Play(played, (await world.score()).value)
-
-    def _world(self) -> AbstractAsyncContextManager[GuardedWorld]:
-        return guarded(self.environment, self.task, self.seed, self.seconds)
 
 
 def _compare(first: Play, again: Play, where: str, fix: str) -> Suspicion | None:

@@ -90,30 +90,19 @@ def late_scores(
     numbered = [(row.episode, row.task) for row in rows if isinstance(row, ScoreRow) and row.numbered]
     if numbered and not arrivals.is_named(numbered):
         rows = [row.but(episode=None) if isinstance(row, ScoreRow) and row.numbered else row for row in rows]
-    rows = _unambiguous(rows, path)
-    bad = [row for row in rows if isinstance(row, Rejected)]
-    scores = [
-        LateScore(
-            **row.model_dump(include={"episode", "task", "trial", "score"}),
-            feedback=workspace.redactor.text(row.feedback),
-        )
-        for row in rows
-        if isinstance(row, ScoreRow)
-    ]
-    return scores, [bad[0].but(whole_file=True), *bad[1:]] if bad and not scores else bad
-
-
-def _unambiguous(rows: list[ScoreRow | Rejected], path: Path) -> list[ScoreRow | Rejected]:
-    """Rejects rows that give one episode two scores, because nothing says which score is the right one."""
-    scores: dict[tuple[object, ...], set[float]] = {}
+    given: dict[tuple[object, ...], set[float]] = {}
     for row in rows:
         if isinstance(row, ScoreRow):
-            scores.setdefault((row.episode, row.task, row.trial), set()).add(row.score)
-
-    def checked(row: ScoreRow | Rejected) -> ScoreRow | Rejected:
-        if isinstance(row, Rejected) or len(scores[row.episode, row.task, row.trial]) == 1:
-            return row
-        reason = f"Another row gives {row.episode or row.task!r} another score. Tell them apart by trial or episode_id."
-        return Rejected(file=str(path), line=row.line, reason=reason)
-
-    return list(map(checked, rows))
+            given.setdefault((row.episode, row.task, row.trial), set()).add(row.score)
+    scores, bad = list[LateScore](), list[Rejected]()
+    for row in rows:
+        if isinstance(row, Rejected):
+            bad.append(row)
+        elif len(given[row.episode, row.task, row.trial]) > 1:  # Nothing says which of the scores is the right one.
+            name = row.episode or row.task
+            reason = f"Another row gives {name!r} another score. Tell them apart by trial or episode_id."
+            bad.append(Rejected(file=str(path), line=row.line, reason=reason))
+        else:
+            fields = row.model_dump(include={"episode", "task", "trial", "score"})
+            scores.append(LateScore(**fields, feedback=workspace.redactor.text(row.feedback)))
+    return scores, [bad[0].but(whole_file=True), *bad[1:]] if bad and not scores else bad

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nightschool.traces.chat import Message
-from nightschool.traces.records import MAX_DEPTH
+from nightschool.traces.records import MAX_DEPTH, is_too_deep
 from nightschool.traces.trace import Usage
 
 Body = dict[str, Any]
@@ -47,12 +47,9 @@ def parse_object(raw: bytes) -> Body:
         raise Refused(400, f"The body is not valid JSON ({error}).") from None
     if not isinstance(body, dict):
         raise Refused(400, "The body must be a JSON object.")
-    level: list[Any] = [body]
-    for _ in range(MAX_DEPTH):
-        children = (child for parent in level for child in (parent.values() if type(parent) is dict else parent))
-        if not (level := [child for child in children if type(child) in (dict, list)]):
-            return body
-    raise too_deep
+    if is_too_deep(body):
+        raise too_deep
+    return body
 
 
 def parse_request(raw: bytes) -> Body:

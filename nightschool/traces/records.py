@@ -118,8 +118,11 @@ def _storable(text: str) -> str:
 
 
 def _check_depth(value: Any, text: str) -> None:
-    if len(text) <= 2 * MAX_DEPTH or not isinstance(value, dict | list):
-        return
+    if len(text) > 2 * MAX_DEPTH and isinstance(value, dict | list) and is_too_deep(value):
+        raise BadRecord(_TOO_DEEP)
+
+
+def is_too_deep(value: dict[str, Any] | list[Any]) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH):
         level = [
@@ -129,8 +132,8 @@ def _check_depth(value: Any, text: str) -> None:
             if type(child) is dict or type(child) is list
         ]
         if not level:
-            return
-    raise BadRecord(_TOO_DEEP)
+            return False
+    return True
 
 
 class _NothingLeft(Exception):

@@ -1,6 +1,5 @@
 """Starting Prefect's server, and the record by which `evolve` finds the one that `serve` uses."""
 
-import ipaddress
 import os
 import secrets
 import socket
@@ -8,7 +7,7 @@ import subprocess
 import time
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from filelock import FileLock, Timeout
 from nightschool.errors import BadInput, RunFailed
 from nightschool.files import write_atomically
 from nightschool.flows.prefect import child_process
+from nightschool.proxy.guard import is_loopback
 from nightschool.workspace import WorkspaceFolder
 
 AUTH_VARIABLE = "PREFECT_SERVER_API_AUTH_STRING"
@@ -89,15 +89,7 @@ def prefect_defaults(workspace: WorkspaceFolder) -> Iterator[None]:
             os.environ.pop(name, None)
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-@contextmanager
-def full_server(home: Path, host: str, port: int) -> Iterator[Server]:
+def full_server(home: Path, host: str, port: int) -> AbstractContextManager[Server]:
     """Starts a server with the UI and the scheduler. Call `wait_until_ready` before using it."""
     auth = os.environ.get(AUTH_VARIABLE) or None
     if not auth and not is_loopback(host):
@@ -105,15 +97,12 @@ def full_server(home: Path, host: str, port: int) -> Iterator[Server]:
             f"Anyone who can reach {host} could approve patches. Export {AUTH_VARIABLE}=user:password, "
             "or leave --host out."
         )
-    with _started(home, "full", host, port, auth) as server:
-        yield server
+    return _started(home, "full", host, port, auth)
 
 
-@contextmanager
-def temporary_server(home: Path) -> Iterator[Server]:
+def temporary_server(home: Path) -> AbstractContextManager[Server]:
     """Starts a server for one night. No person needs to reach it, so it gets a random password."""
-    with _started(home, "temporary", "127.0.0.1", 0, f"nightschool:{secrets.token_hex(16)}") as server:
-        yield server
+    return _started(home, "temporary", "127.0.0.1", 0, f"nightschool:{secrets.token_hex(16)}")
 
 
 @contextmanager
