@@ -122,7 +122,13 @@ def patches_of(change: Change) -> tuple[Patch, ...]:
 def patch_key(patch: Change) -> str:
     """The same for patches that do the same, whichever traces they were learned from."""
     if isinstance(patch, Series):
-        return digest(sorted(map(patch_key, patch.patches)))
+        merged: dict[Component, Patch] = {}  # Splitting a patch in two must not make it a new one.
+        for own in patch.patches:
+            if was := merged.get(own.component):
+                own = was.but(put=(*was.put, *own.put), remove=was.remove + own.remove, **_settings(own))
+            merged[own.component] = own
+        keys = sorted(map(patch_key, merged.values()))
+        return digest(keys) if keys[1:] else keys[0]
     body = patch.model_dump(mode="json", exclude={"put": {"__all__": {"sources"}}}, exclude_defaults=True)
     ordered = {key: sorted(value, key=digest) if key in ("put", "remove") else value for key, value in body.items()}
     return digest([patch.component, ordered])

@@ -7,6 +7,7 @@ from nightschool.components.versions import Version, Versions
 from nightschool.contract import Task
 from nightschool.llm.budget import OutOfBudget
 from nightschool.meta.bench import Attempt
+from nightschool.records.runs import UPKEEP
 from nightschool.runs.rollouts import Job, Outage, Rollouts
 from nightschool.traces.trace import Trace
 
@@ -17,8 +18,12 @@ class TrainingBench:
         self._parent, self._versions, self._rollouts = parent, versions, rollouts
         self.tasks = list(self._train)
         with rollouts.journal.database() as store:
-            self.attempts = [Attempt(p.patch, p.rationale, p.status) for p in store.ledger.proposals()]
+            proposals = store.ledger.proposals()
             earlier = [run for run in store.ledger.runs() if run.id != rollouts.journal.run.id]
+        # Upkeep reads held-out episodes, and so may a person who writes a rationale.
+        self.attempts = [
+            Attempt(p.patch, p.rationale if p.diagnosis else "", p.status) for p in proposals if p.author != UPKEEP
+        ]
         self.lessons = [run.lesson for run in earlier if run.lesson]
 
     async def run(self, memory: Memory, tasks: Sequence[str]) -> list[Trace]:
@@ -28,9 +33,7 @@ class TrainingBench:
         try:
             scores = await self._rollouts.scores(jobs, "Trying a draft")
         except Outage:
-            if len(jobs) > 1:
-                raise
-            return []  # One task that cannot be run is no reason to end the night.
+            return []  # The draft itself may crash the environment. If the outage is real, the gate will meet it.
         if self._rollouts.exhausted:
             raise OutOfBudget(self._rollouts.exhausted)
         with journal.database() as store:

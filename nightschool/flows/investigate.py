@@ -68,7 +68,8 @@ async def _experiment(
         return []
     train, heldout = run.tasks.split("train"), run.tasks.split("heldout")
     spare = config.budget.max_episodes - len(train) - 2 * len(heldout)  # The gate needs at least one round.
-    bench = TrainingBench(train, run.parent, workspace.versions, run.rollouts)
+    readable = {trace.task for trace in screen.evidence.traces}  # A training task may quote a held-out one.
+    bench = TrainingBench([task for task in train if task.id in readable], run.parent, workspace.versions, run.rollouts)
     investigator = Investigator(config.meta, screen, clusters, bench, max(0, min(config.meta.max_episodes, spare)))
     finding = await investigator.investigate(partial(converse, run.meta, journal, workspace.redactor))
     if finding.draft is None:

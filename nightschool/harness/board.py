@@ -9,7 +9,8 @@ from nightschool.components.working_memory import WorkingMemory
 from nightschool.traces.trace import Call, Goal, State
 
 FINISHED = "All requests are done."
-ONLY_READS_RAN = "Only your reads were executed. If a write is needed, make it now, with the values that they gave."
+WRITES_HELD = "Only your reads were executed."
+ONLY_READS_RAN = f"{WRITES_HELD} If a write is needed, make it now, with the values that they gave."
 _CHOICE = "Ask the user, or decline with a reason, if that is the right thing to do."
 
 

@@ -62,7 +62,7 @@ class Loop:
         self._steps: list[dict[str, Any]] = []
         self._unanswered: list[Call] = []
         self._read: set[str] = set()
-        self._holds = self._refused_stops = 0
+        self._holds = self._releases = self._refused_stops = 0
         self._held: Counter[str] = Counter()
         self._next = self._new_request()
 
@@ -135,7 +135,10 @@ class Loop:
         met = [check for check in checks if any(read.name == check.first for read in reads)]
         outdated = {board.filled_in(check.objection, call) for check in met for call in step["calls"]}
         self._next.objections = [note for note in self._next.objections if note not in outdated]
-        self._next.note, self._unanswered, self._holds = board.ONLY_READS_RAN, list(reads), 0
+        self._next.note, self._unanswered = board.ONLY_READS_RAN, list(reads)
+        self._releases += 1
+        if self._releases <= MAX_HOLDS:  # Like any read, these restart the count of holds, but not without end.
+            self._holds = 0
         return reads
 
     def observe(self, call_id: str, content: str, ok: bool) -> None:
@@ -155,6 +158,7 @@ class Loop:
         if len(self.state.open) < len(before.open) or self.state.phase != before.phase:
             self._refused_stops = 0
         if not ok:
+            self._next.note = self._next.note.replace(board.ONLY_READS_RAN, board.WRITES_HELD)
             self._next.stumbled = any(goal.id == observation.goal for goal in self.state.open[:1])
             self._retrieve("tool_error", call, content)
             return
@@ -239,7 +243,7 @@ class Loop:
             if len(calls) > 1 or writes:
                 self._next.note = f"{board.not_executed(calls)}\n{self._next.note}"
             return "stop_refused"
-        self._holds = 0
+        self._holds = self._releases = 0
         return "stopped" if all(terminal) else "called"
 
     def _holds_back(self, calls: Sequence[Call], writes: Sequence[Call], reminder: str) -> bool:

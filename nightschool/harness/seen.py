@@ -1,6 +1,7 @@
 """What the agent has been shown in one episode, so that a condition can ask where a value came from."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from nightschool.components.conditions import plain
@@ -30,7 +31,7 @@ class Seen:
 
         def in_results() -> list[str]:
             # An error does not count, because it often repeats the very value that was made up.
-            return _shown(call, [content for _, content, ok in reversed(self._results) if ok])
+            return _shown(call, [_searchable(content) for _, content, ok in reversed(self._results) if ok])
 
         def unseen() -> list[str]:
             shown = {*in_user(), *in_results()}
@@ -44,6 +45,12 @@ class Seen:
             | {"data": parsed(content)}
             for call, content, ok in reversed(self._results[-RECENT_RESULTS:])
         ]
+
+
+@lru_cache(maxsize=256)
+def _searchable(result: str) -> str:
+    """Adds the values of a JSON result, which it may spell with escapes or with trailing zeros."""
+    return "\n".join([result, *phrases_of(parsed(result))])
 
 
 def _values(call: Call | None) -> dict[str, list[str]]:

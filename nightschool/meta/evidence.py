@@ -29,7 +29,9 @@ class Evidence:
         """`memory` is the version that the traces ran on."""
         self.memory, self.replayer = memory, replayer
         ids, texts = set(sealed_ids), {_normal(text) for text in sealed_texts} - {""}
-        kept = _near_misses_pass(_unsealed([trace for trace in traces if not trace.missing], ids, texts))
+        kept = _unsealed([trace for trace in traces if not trace.missing], ids, texts)
+        self._rounds = any(trace.score is not None and trace.score <= NEAR_MISS for trace in kept)
+        kept = list(map(self.rounded, kept))
         # Goals are not guessed for an imported conversation: they would be evidence of the guess alone.
         self.traces = [t if t.version or t.conversation else replayer.annotated(_BARE, t) for t in kept]
         self.failing = [trace for trace in self.traces if trace.failed]
@@ -59,6 +61,10 @@ class Evidence:
                     found[error_shape(move.seen)].append((move, path))
         return dict(found)
 
+    def rounded(self, trace: Trace) -> Trace:
+        """Counts a near miss as a pass. A judge that never gives full marks would leave no pass to compare with."""
+        return trace.but(score=1.0) if self._rounds and (trace.score or 0) > NEAR_MISS else trace
+
     def memory_of(self, trace: Trace) -> Memory:
         """Returns the memory that an episode ran with. An imported episode had none."""
         return self.memory if trace.version else _BARE
@@ -83,10 +89,3 @@ def _unsealed(traces: list[Trace], ids: set[str], texts: set[str]) -> list[Trace
 def _quotes(trace: Trace, texts: set[str]) -> bool:
     said = _normal(" ".join([trace.instructions, *(text for step in trace.steps for text in step.user)]))
     return _normal(trace.opening) in texts or any(len(t) >= MIN_QUOTED_PROMPT and t in said for t in texts)
-
-
-def _near_misses_pass(traces: list[Trace]) -> list[Trace]:
-    """A judge that never gives full marks would otherwise leave no passing run to contrast with."""
-    if not any(trace.score is not None and trace.score <= NEAR_MISS for trace in traces):
-        return traces
-    return [trace.but(score=1.0) if (trace.score or 0) > NEAR_MISS else trace for trace in traces]

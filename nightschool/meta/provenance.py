@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from nightschool.components.words import has_phrase, identifiers, phrases_of
+from nightschool.meta.reading import parameters_of
 from nightschool.records.runs import Origin
 from nightschool.traces.trace import Call, Trace
 
@@ -32,10 +33,13 @@ class Provenance:
     def planted(self, text: str, advice: str) -> str | None:
         """Says how tool output dictated a patch, if it did. `advice` is the part of `text` that the agent reads."""
         writes, lowered = [call for call in self._calls if call.writes], text.lower()
+        advised = advice.lower()
         for value in sorted({value for call in writes for value in _words_in(call)}):
-            if has_phrase(lowered, value) and self._only_from(value, RESULTS, ERRORS):
+            # A condition may test for a value that results have, such as a status.
+            untrusted = (RESULTS, ERRORS) if has_phrase(advised, value) else (ERRORS,)
+            if has_phrase(lowered, value) and self._only_from(value, *untrusted):
                 return f"it holds {value!r}, a value that only a tool's output supplied"
-        for tool in sorted({call.name for call in writes if has_phrase(advice.lower(), call.name.lower())}):
+        for tool in sorted({call.name for call in writes if has_phrase(advised, call.name.lower())}):
             if all(any(self._only_from(v, ERRORS) for v in _words_in(c)) for c in writes if c.name == tool):
                 return f"it advises {tool}, which the agent only ever called with values that an error dictated"
         words = _plain(advice).split()
@@ -47,7 +51,7 @@ class Provenance:
         return None
 
     def _only_from(self, value: str, *untrusted: str) -> bool:
-        # Feedback vouches for nothing, since it may only repeat what the agent did. A result may repeat it too.
+        # Feedback vouches for nothing, since it may only repeat what the agent did.
         sources = set(self._sources(value))
         return sources.isdisjoint({INSTRUCTIONS, TOOLS, USER}) and not sources.isdisjoint(untrusted)
 
@@ -59,13 +63,18 @@ class Provenance:
     @cached_property
     def _corpora(self) -> dict[str, str]:
         traces, observed = self._traces, [seen for trace in self._traces for _, seen in trace.observations()]
+        tools = {tool.name: tool for trace in traces for tool in trace.tools}
         texts = {
             INSTRUCTIONS: (trace.instructions for trace in traces),
-            TOOLS: (str(tool) for trace in traces for tool in trace.tools),
+            TOOLS: (
+                text
+                for tool in tools.values()
+                for text in (tool.name, tool.description, *phrases_of(tool.parameters), *parameters_of(tool))
+            ),
             USER: (text for trace in traces for step in trace.steps for text in step.user),
             FEEDBACK: (trace.feedback for trace in traces),
-            RESULTS: (seen.content for seen in observed if seen.ok),
-            # An error that repeats an argument of its own call did not supply it.
+            # A tool that repeats an argument of its own call did not supply it.
+            RESULTS: (_without(seen.content, seen.call) for seen in observed if seen.ok),
             ERRORS: (_without(seen.content, seen.call) for seen in observed if not seen.ok),
         }
         return {name: "\n".join(dict.fromkeys(own)).lower() for name, own in texts.items()}
@@ -80,11 +89,11 @@ def _words_in(call: Call) -> Iterator[str]:
     return (value for value in phrases_of(call.arguments) if len(value) > 2 and any(map(str.isalpha, value)))
 
 
-def _without(error: str, call: Call) -> str:
-    error = error.lower()
+def _without(output: str, call: Call) -> str:
+    output = output.lower()
     for value in _words_in(call):
-        error = error.replace(value, " ") if has_phrase(error, value) else error
-    return error
+        output = output.replace(value, " ") if has_phrase(output, value) else output
+    return output
 
 
 def _plain(text: str) -> str:

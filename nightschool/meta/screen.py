@@ -61,7 +61,8 @@ class Screen:
             _check_size(patch)
         candidate = self.edit(change)
         text = _added_text(self.evidence.memory, change)
-        if text and (reason := Provenance(self.evidence.traces).planted(text, _advice(change))):
+        advice = "\n".join(line for line in _advice(change) if line in text)
+        if text and (reason := Provenance(self.evidence.traces).planted(text, advice)):
             raise Screened(reason)
         if not self.fires(candidate, failures):
             entries = (entry for patch in patches_of(change) for entry in patch.put)
@@ -94,12 +95,14 @@ def _check_size(patch: Patch) -> None:
             raise Screened("one of a skill's errors has no word in it, and would match any error")
 
 
-def _advice(change: Change) -> str:
-    """The part of a change's text that the agent may be shown."""
+def _advice(change: Change) -> list[str]:
+    """The lines of a change that the agent may be shown."""
     entries = [entry for patch in patches_of(change) for entry in patch.put]
     texts = [entry.body or entry.description for entry in entries if isinstance(entry, Skill)]
-    texts += [entry.objection for entry in entries if isinstance(entry, Check)]
-    return "\n".join([*texts, *(phase.do for entry in entries if isinstance(entry, Runbook) for phase in entry.phases)])
+    texts += [f"{entry.message}\n{entry.first}" for entry in entries if isinstance(entry, Check)]
+    return "\n".join(
+        [*texts, *(phase.do for entry in entries if isinstance(entry, Runbook) for phase in entry.phases)]
+    ).splitlines()
 
 
 def _added_text(parent: Memory, change: Change) -> str:

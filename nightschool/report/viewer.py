@@ -15,7 +15,7 @@ SHORTEST, LONGEST = 120, 2000
 
 _ACTIONS = {
     "called": "called a tool",
-    "held": "held by memory, not run",
+    "held": "held by memory",
     "said": "spoke to the user",
     "stopped": "stopped",
     "stop_refused": "stop refused by memory",

@@ -8,7 +8,7 @@ from typing import Any
 from nightschool.errors import RunFailed
 from nightschool.frozen import digest
 from nightschool.llm.budget import OutOfBudget
-from nightschool.llm.failures import AgentOverran, CallFailed
+from nightschool.llm.failures import CallFailed
 from nightschool.llm.model import Model
 from nightschool.meta.consult import MetaModel
 from nightschool.runs.journal import Journal
@@ -28,10 +28,11 @@ async def converse(
         with _ending_the_run():
             try:
                 reply = await model.complete({"messages": messages, "tools": tools})
-            except AgentOverran as error:  # Asking again would fail in the same way.
-                raise OutOfBudget(
-                    f"the meta model refused the request, so lower meta.context_tokens ({error})"
-                ) from None
+            except CallFailed as error:
+                if error.status_code != 400 or len(messages) <= 2:
+                    raise
+                # The history is too long or is refused, and a resumed night would only send it again.
+                raise OutOfBudget(f"the meta model refused to go on ({error})") from None
         text = json.dumps({"message": reply.message, "usage": reply.usage.model_dump()}, ensure_ascii=False)
         stored = redactor.json(text.encode(errors="replace").decode())
         with journal.database() as store:

@@ -8,7 +8,7 @@ from tests.meta.cases import INSPECT
 from tests.support.clerk import clerk
 from tests.support.coach import BOARD, coach, coached_clerk, listed, make_coached, meta_requests, step
 from tests.support.quiz import rows
-from tests.support.server import call
+from tests.support.server import Raw, call
 from tests.support.workspaces import night
 
 SKILL = {"component": "skills", "put": [INSPECT.model_dump(exclude={"sources", "extra"})]}
@@ -64,6 +64,13 @@ def test_a_later_night_gets_the_lesson_and_the_outcome_but_no_figure_of_the_gate
     assert "It follows a board." in sent[1]["content"] and '"outcome":"applied"' in sent[-1]["content"]
     assert first.verdict.reason not in json.dumps(sent) and "heldout" not in json.dumps(sent)
     assert not second.proposals and "It gave up: The model is at fault." in second.run.notes[-1]
+
+
+def test_a_history_that_the_provider_refuses_ends_the_investigation_and_not_the_night(tmp_path, server):
+    server.script = lambda body: Raw(400) if "score_today" in json.dumps(body) else coached_clerk(body)
+    done = night(make_coached(tmp_path, server.url))
+    assert done.run.status == "done"
+    assert "refused to go on" in " ".join([*done.run.notes, *(p.rationale for p in done.proposals)])
 
 
 def test_trials_leave_the_gate_its_first_round(tmp_path, server):

@@ -19,12 +19,19 @@ def requiring(condition):
 
 @pytest.mark.parametrize(
     ("value", "sources"),
-    [("ann lee", "in_user"), ("A-17", "in_results"), (["A-17", 250], "in_results"), (25, "unseen"), ("X-9", "unseen")],
+    [
+        ("ann lee", "in_user"),
+        ("A-17", "in_results"),
+        (["A-17", 250], "in_results"),
+        (25, "unseen"),
+        ("X-9", "unseen"),
+        (["José", 4.5], "in_results"),
+    ],
 )
 def test_a_condition_can_ask_where_a_value_was_seen(value, sources):
     for variable in ("in_user", "in_results", "unseen"):
         agent = Driver("Refund Ann Lee.", requiring(f'{variable} == ["order"]'))
-        agent.call("get_order", '{"id": "A-17", "total": 250}', name_="Ann")
+        agent.call("get_order", '{"id": "A-17", "total": 250, "by": "Jos\\u00e9", "fee": 4.50}', name_="Ann")
         agent.call("get_order", "Error: there is no X-9.", order="X-9")
         assert agent.call("refund", order=value, urgent=True) == (variable == sources)
 
@@ -56,6 +63,20 @@ def test_a_hold_names_the_read_and_lets_the_reads_of_its_reply_run():
     trace = agent.trace()
     replayed = Replayer(Conventions(), 1000).steps(remembered, trace)
     assert [(s.context, s.action) for s in replayed] == [(s.context, s.action) for s in trace.steps]
+
+
+def test_an_agent_that_guesses_anew_beside_each_read_is_not_held_for_good():
+    agent, stood = Driver("Refund Ann.", memory(checks=[LOOK])), []
+    for guess in range(5):
+        both = batch(call("get_order", f"a{guess}"), call("refund", f"b{guess}", order=guess))
+        stood.append(agent.draft(both))
+        if not stood[-1]:
+            agent.history += [
+                agent.episode.reads_of(both),
+                {"role": "tool", "tool_call_id": f"a{guess}", "content": "Error"},
+            ]
+            assert agent.shown() == "Only your reads were executed."
+    assert stood == [False] * 4 + [True]
 
 
 def test_a_check_that_names_no_read_holds_the_whole_reply():

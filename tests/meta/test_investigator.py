@@ -141,6 +141,18 @@ def test_restating_a_setting_does_not_make_a_tried_patch_new():
     assert "has been tried" in finding.account[1]
 
 
+def test_splitting_a_tried_patch_does_not_make_it_new():
+    key = patch_key(investigate(cure(BOARD))[0].draft.patch)
+    halves = [{"component": "working_memory", "board": "next"}, BOARD]
+    assert "has been tried" in investigate(cure(*halves, then=GIVE_UP), tried={key})[0].account[1]
+
+
+def test_a_draft_that_only_reorders_entries_is_refused():
+    rule = Memory().retrieval.rules[0].model_dump()
+    reorder = {"component": "retrieval", "remove": [rule["name"]], "put": [rule]}
+    assert "changes nothing" in investigate(cure(reorder, then=GIVE_UP))[0].account[1]
+
+
 @pytest.mark.parametrize("limit", [{"max_steps": 4}, {"max_usd": 4}])
 def test_at_its_limit_the_best_tried_draft_goes_to_the_gate(limit):
     finding, _, requests = investigate(cure(BOARD, then=say("Hmm.")), **limit)

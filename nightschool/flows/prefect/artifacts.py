@@ -37,7 +37,7 @@ def night_pages(workspace: WorkspaceFolder, outcome: Outcome) -> Iterator[Page]:
 
 def patch_pages(workspace: WorkspaceFolder, proposal: Proposal) -> tuple[Page, Page]:
     review = Review.of(proposal, workspace.versions)
-    title = f"## Patch {proposal.id} to {proposal.patch.component}"
+    title = f"## Patch {proposal.id} to {proposal.components}"
     diff = _fenced(shown(workspace, review.diff), "diff")
     results = _facts(workspace, review.results())
     return (

@@ -71,7 +71,7 @@ async def run_flow(
         except Exception as error:
             return Failed(message=shown(workspace, workspace.describe(error)))
         await publish(night_pages(workspace, outcome))
-        patches = [f"Patch {p.id} to {p.patch.component}: {p.status}." for p in outcome.proposals]
+        patches = [f"Patch {p.id} to {p.components}: {p.status}." for p in outcome.proposals]
         return Completed(message=" ".join(patches) or "No new patch was proposed.")
 
     try:

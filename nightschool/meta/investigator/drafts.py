@@ -7,6 +7,7 @@ from typing import Any
 
 from nightschool.components.memory import Memory
 from nightschool.components.patches import Patch, PatchMisfit, SkillsPatch, change_of, patch_between
+from nightschool.errors import BadInput
 from nightschool.frozen import digest
 from nightschool.meta.agent import Draft
 from nightschool.meta.bench import Bench
@@ -76,7 +77,7 @@ class Drafts:
             tasks += passing[:1]
         self.episodes_left -= len(tasks)
         lines = []
-        for trace in await self.bench.run(draft.memory, tasks):
+        for trace in map(self.screen.evidence.rounded, await self.bench.run(draft.memory, tasks)):
             draft.tried[trace.task], self.usd = trace, self.usd + (trace.usage.usd or 0)
             self.casebook.episodes[label := f"{asked.draft}-{len(draft.tried)}"] = trace
             today = self._today.get(trace.task)
@@ -152,6 +153,7 @@ def _as_stored(patch: Patch, diagnosis: Diagnosis, memory: Memory) -> Patch:
         library, sources = memory.library, tuple(dict.fromkeys(cited.trace for cited in diagnosis.citations))
         put = (s.but(sources=sources, extra=library[s.name].extra if s.name in library else {}) for s in patch.put)
         patch = patch.but(put=tuple(put))
-    if (patched := patch.apply(memory)) == memory:
-        raise Screened(f"the patch to {patch.component} changes nothing")
-    return patch_between(memory, patched)
+    try:
+        return patch_between(memory, patch.apply(memory))
+    except BadInput:
+        raise Screened(f"the patch to {patch.component} changes nothing") from None

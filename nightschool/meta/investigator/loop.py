@@ -77,11 +77,12 @@ class Investigator:
         return self._cut_short(f"meta.max_steps ({config.max_steps}) is used up")
 
     async def _answers(self, calls: Sequence[Call]) -> list[Message]:
-        answers = []
+        answers: list[Message] = []
         for number, call in enumerate(calls):
             try:
-                if number >= MAX_CALLS or self._finding:
-                    raise ValueError(f"one reply may make {MAX_CALLS} calls")
+                full = tokens(as_json(answers)) > self._config.context_tokens // 4
+                if number >= MAX_CALLS or full or self._finding:
+                    raise ValueError("that is too much for one reply, so make this call again")
                 text = await self._answer(call)
             except ValueError as error:
                 problem = explain(error) if isinstance(error, ValidationError) else str(error)
