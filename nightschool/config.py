@@ -212,7 +212,7 @@ def _problem(location: tuple[int | str, ...], kind: str, message: str) -> str:
         return f"{key}: keys do not belong in this file. Export the key, and name its variable in api_key_env."
     if location[-1] in Config.model_fields:
         return f"{key} is not a setting. Move {location[-1]} above the first [table]."
-    homes = [f"[{name}]" for name in _TABLES if location[-1] in _table((name,)).model_fields]
+    homes = [f"[{name}]" for name in sorted(_TABLES) if location[-1] in _table((name,)).model_fields]
     if homes:
         return f"{key} is not a setting. Move {location[-1]} under {' or '.join(homes)}."
     known = list(_table(location[:-1]).model_fields)

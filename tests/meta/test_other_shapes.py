@@ -100,7 +100,7 @@ def test_a_training_twin_of_a_sealed_prompt_is_left_out_unless_all_tasks_open_al
 
 def test_a_larger_context_shows_more_of_the_evidence():
     found = evidence_of(episodes(lambda shop: ToolResult(f"Error: {'a ' * 3000}cause {'b ' * 3000}", False)), Memory())
-    small, large = (request_for("diagnose", find_clusters(found)[0], found, {}, {}, n) for n in (4000, 100_000))
+    small, large = (request_for(find_clusters(found)[0], found, {}, n) for n in (4000, 100_000))
     assert ("cause" in small.messages[1]["content"], "cause" in large.messages[1]["content"]) == (False, True)
 
 
