@@ -28,7 +28,7 @@ def evolved(
         with transaction(WorkspaceFolder(folder, config)) as store:
             done = [run for run in store.ledger.runs() if run.kind == "night" and run.status == "done"]
         spent = sum(run.episodes for run in done)
-        if len(done) >= nights or spent >= episodes or (done and not done[-1].candidates):
+        if len(done) >= nights or spent >= episodes or (done and not (done[-1].candidates or done[-1].dropped)):
             break
         tonight = config.but(budget=config.budget.but(max_episodes=episodes - spent))
         asyncio.run(run_night(WorkspaceFolder(folder, tonight), observer))

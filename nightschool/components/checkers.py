@@ -37,7 +37,7 @@ class Check(Entry):
     @property
     def objection(self) -> str:
         """All that the agent is told when the check holds its draft."""
-        return f"{self.message} Call {self.first} first." if self.first else self.message
+        return self.message if self.first in self.message else f"{self.message} Call {self.first} first."
 
 
 class Checkers(Frozen):

@@ -1,17 +1,19 @@
-"""Skills that say nearly the same."""
+"""Skills that say nearly the same, and skills that say the opposite."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from itertools import combinations
 
 from nightschool.components.skills import Skill
-from nightschool.components.words import identifiers
+from nightschool.components.words import identifiers, stems
 
 SIMILARITY = 0.8
 """The share of their words, in order, that two skills must have in common."""
 
-_DECISIVE = re.compile(r"\w+(?=\()|\w+_\w+|\b(?:not|never|no|without|unless|before|after)\b|n't")
+_NEGATION = r"\b(?:not|never|no|without|unless)\b|n't"
+_DECISIVE = re.compile(rf"\w+(?=\()|\w+_\w+|{_NEGATION}|\b(?:before|after)\b")
 
 
 def twins(skills: Sequence[Skill]) -> list[tuple[Skill, ...]]:
@@ -25,6 +27,19 @@ def twins(skills: Sequence[Skill]) -> list[tuple[Skill, ...]]:
         else:
             shelf.append((SequenceMatcher(b=words, autojunk=False), [skill]))
     return [tuple(group) for shelf in shelves.values() for _, group in shelf if group[1:]]
+
+
+def contradictions(skills: Sequence[Skill]) -> list[tuple[str, str]]:
+    """Pairs of skills about the same tool or error, with a sentence each that differs in its sense or its numbers."""
+    shelves: dict[object, list[tuple[str, object, frozenset[str]]]] = defaultdict(list)
+    for skill in skills:
+        for sentence in re.split(r"[.!?;]\s|\n", (skill.body or skill.description).lower()):
+            sense = len(re.findall(_NEGATION, sentence)) % 2, "after" in sentence.split(), identifiers(sentence)
+            topic = stems(re.sub(rf"\w*n't|{_NEGATION}|\b(?:before|after|always)\b", " ", sentence))
+            for occasion in (*skill.tools, *skill.errors) or ("",):
+                shelves[occasion, topic].append((skill.name, sense, topic))
+    pairs = (pair for shelf in shelves.values() for pair in combinations(shelf, 2))
+    return sorted({(a, b) for (a, own, topic), (b, other, _) in pairs if a != b and own != other and len(topic) > 1})
 
 
 def _alike(first: SequenceMatcher[str], words: list[str]) -> bool:

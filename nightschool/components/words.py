@@ -8,6 +8,11 @@ from Stemmer import Stemmer
 
 _IDENTIFIER = re.compile(r"[\w#$@-]*\d[\w@-]*(?:[.,:/][\w@-]*\d[\w@-]*)*|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+")
 _MESSAGE_KEYS = ("message", "detail", "reason", "error", "code", "status")
+_OUTAGE = re.compile(
+    r"(?i)\b(timed? ?out|unavailable|internal (server )?error|bad gateway|connection (refused|reset|lost|error)|"
+    r"rate limit|outage|maintenance|(is|are) down|offline|unreachable|traceback|deadlock|disk)\b|"
+    r"(^|\b(http|status|error|code)\W{0,4})5\d\d\b"
+)
 _WORD = re.compile(r"\w")
 _COMMON = frozenset(
     "a an and are as at be by can do for from i if in is it me my of on or please that the then this to "
@@ -50,6 +55,11 @@ def error_message(content: str) -> str:
     text = value if isinstance(value, str) else " ".join(content.split())
     lines = [line for line in text.splitlines() if line.strip()] or [""]
     return lines[-1] if lines[0].startswith("Traceback") else lines[0]
+
+
+def tells_of_outage(error: str) -> bool:
+    """Whether a tool's error blames the service, and not the call."""
+    return _OUTAGE.search(error[:300]) is not None
 
 
 def fits(phrase: str, text: str) -> bool:

@@ -6,6 +6,7 @@ from nightschool.config import Config
 from nightschool.gate import guard, power
 from nightschool.llm.model import LIKELY_OUTPUT_TOKENS
 from nightschool.llm.provider import prices
+from nightschool.meta.stacking import MAX_EPISODES
 from nightschool.results.doctor import Cost, Estimate
 from nightschool.traces.trace import Trace, Usage
 
@@ -35,7 +36,7 @@ def estimate(config: Config, train: int, heldout: int, sample: Sequence[Trace], 
     arms = candidates + 1
     most_arms = arms + (candidates > 1 and heldout >= power.MIN_NON_INFERIORITY_TASKS)
     guarding = 0 if config.gate.plan == "single" else candidates * 2 * guard.SUSPECTS * len(guard.ROUNDS)
-    trials, replies = (config.meta.max_episodes, config.meta.max_steps) if config.meta else (0, 0)
+    trials, replies = (config.meta.max_episodes, config.meta.max_steps) if config.meta else (MAX_EPISODES, 0)
     return Estimate(
         typical=cost(train + trials // 2 + arms * heldout * min(rounds, TYPICAL_ROUNDS), replies // 2),
         at_most=cost(

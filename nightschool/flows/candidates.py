@@ -74,6 +74,13 @@ class Candidates:
 
         return [proposal.patch for proposal in self._all() if counts(proposal)]
 
+    def dropped(self) -> list[Change]:
+        """The repairs that earlier nights tried on training tasks in vain, under today's conditions."""
+        with self.journal.database() as store:
+            earlier = [run for run in store.ledger.runs() if run.id != self.journal.run.id]
+        today = self.parent.id, self.journal.run.fingerprint
+        return [change for run in earlier if (run.parent, run.fingerprint) == today for change in run.dropped]
+
     def proposal_for(self, draft: Draft, screen: Screen | None = None) -> Proposal:
         """Saves the draft's memory as a version, and chooses which of the gate's tests it faces."""
         parent, run = self.parent, self.journal.run

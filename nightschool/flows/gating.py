@@ -14,7 +14,8 @@ from nightschool.harness.replay import Replayer
 from nightschool.records.runs import Proposal, Status
 from nightschool.records.verdict import Needed, Pair, Plan, Trial, Verdict
 from nightschool.runs.journal import Journal
-from nightschool.runs.rollouts import Job, Rollouts
+from nightschool.runs.outage import set_aside_outage
+from nightschool.runs.rollouts import Job, Outage, Rollouts
 from nightschool.store.ledger import Ledger
 
 
@@ -112,6 +113,9 @@ class _Contest:
             before, after = (store.episodes.traces([pair[arm].id for pair in whole.values()]) for arm in (0, 1))
             self._uses = store.episodes.heldout_uses(list(self._tasks))
             self._gate.journal.save_in(store)
+            outage = set_aside_outage(store.episodes, self._proposal.parent, before, after)
+        if outage:
+            raise Outage(self._gate.journal.redact(outage))
         self._tokens[0].extend(trace.usage.tokens for trace in before)
         self._tokens[1].extend(trace.usage.tokens for trace in after)
         self._fired += sum(self._gate.replayer.fires(self._parent, self._arms[1].memory, trace) for trace in after)

@@ -1,12 +1,14 @@
 """The learning part of a night: collect episodes, diagnose the failures, and write patches for them."""
 
+from dataclasses import replace
 from functools import partial
 
-from nightschool.components.patches import patch_key
+from nightschool.components.patches import patch_key, patches_of
 from nightschool.flows.bench import TrainingBench
 from nightschool.flows.candidates import Candidates
 from nightschool.flows.upkeep import upkeep
 from nightschool.ingest.importing import collect_folders
+from nightschool.meta import stacking
 from nightschool.meta.agent import Draft, MetaAgent
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.investigator.loop import Investigator
@@ -27,17 +29,14 @@ async def investigate(workspace: WorkspaceFolder, run: OpenRun, candidates: Cand
     journal, stage = run.journal, run.journal.observer.stage
     if journal.run.evidence is None:  # A resumed night has collected already.
         await stage("collect", partial(_collect, workspace, run))
-    tried, under_way = candidates.tried(), candidates.under_way()
     evidence = load_evidence(workspace, run.parent.memory, journal.run.evidence or ())
-    screen = Screen(evidence, candidates.pinned, set(map(patch_key, tried)))
-    agent = MetaAgent(screen, tried=tried)
-    diagnosed = await stage("diagnose", partial(_diagnose, journal, agent))
+    screen = Screen(evidence, candidates.pinned, set(map(patch_key, candidates.tried())))
+    diagnosed = await stage("diagnose", partial(_diagnose, journal, MetaAgent(screen)))
     if run.meta:
         clusters = [cluster for cluster, _ in diagnosed]
-        drafts = await stage("patch", partial(_experiment, workspace, run, screen, clusters, under_way))
+        drafts = await stage("patch", partial(_experiment, workspace, run, screen, clusters, candidates.under_way()))
     else:
-        drafts = await stage("patch", partial(agent.patch, diagnosed, most, under_way))
-    journal.note(*agent.notes)
+        drafts = await stage("patch", partial(_repair, workspace, run, screen, diagnosed, candidates, most))
     chosen = [candidates.proposal_for(draft, screen) for draft in drafts]
     if run.parent.memory.skills and not run.rollouts.exhausted:
         lacked = [cluster.subject for cluster, _ in diagnosed if cluster.kind is Kind.NOT_DELIVERED]
@@ -66,16 +65,42 @@ async def _experiment(
     if any(draft.author == config.meta.model for draft in under_way):
         journal.note("No investigation was paid for, because the last one's patch still awaits the gate or a person.")
         return []
-    train, heldout = run.tasks.split("train"), run.tasks.split("heldout")
-    spare = config.budget.max_episodes - len(train) - 2 * len(heldout)  # The gate needs at least one round.
-    readable = {trace.task for trace in screen.evidence.traces}  # A training task may quote a held-out one.
-    bench = TrainingBench([task for task in train if task.id in readable], run.parent, workspace.versions, run.rollouts)
-    investigator = Investigator(config.meta, screen, clusters, bench, max(0, min(config.meta.max_episodes, spare)))
+    investigator = Investigator(
+        config.meta, screen, clusters, *_bench(workspace, run, screen, config.meta.max_episodes)
+    )
     finding = await investigator.investigate(partial(converse, run.meta, journal, workspace.redactor))
     if finding.draft is None:
         journal.note(" ".join(["The investigation found no patch.", *finding.account]))
     journal.save(lesson=finding.lesson)
     return [finding.draft] if finding.draft else []
+
+
+async def _repair(
+    workspace: WorkspaceFolder,
+    run: OpenRun,
+    screen: Screen,
+    diagnosed: list[tuple[Cluster, Diagnosis]],
+    candidates: Candidates,
+    most: int,
+) -> list[Draft]:
+    """Lets the rules write patches and try them. A series that was gated would only grow again from its first patch."""
+    gated = candidates.tried()
+    tried = [*gated, *(patches_of(change)[0] for change in gated), *candidates.dropped()]
+    agent = MetaAgent(replace(screen, tried=set(map(patch_key, tried))), tried=tried)
+    stacker = stacking.Stacker(screen, *_bench(workspace, run, screen, stacking.MAX_EPISODES))
+    drafts = await stacker.choose(await agent.patch(diagnosed, stacking.CHOICES, candidates.under_way()))
+    run.journal.note(*agent.notes, *([] if drafts and drafts[0].investigation else stacker.account))
+    run.journal.save(dropped=tuple(stacker.dropped))
+    return drafts[:most]
+
+
+def _bench(workspace: WorkspaceFolder, run: OpenRun, screen: Screen, wanted: int) -> tuple[TrainingBench, int]:
+    """The bench, and the episodes that may be spent at it while leaving the gate its first round."""
+    train, heldout = run.tasks.split("train"), run.tasks.split("heldout")
+    spare = workspace.config.budget.max_episodes - len(train) - 2 * len(heldout)
+    readable = {trace.task for trace in screen.evidence.traces}  # A training task may quote a held-out one.
+    bench = TrainingBench([task for task in train if task.id in readable], run.parent, workspace.versions, run.rollouts)
+    return bench, max(0, min(wanted, spare))
 
 
 async def _diagnose(journal: Journal, agent: MetaAgent) -> list[tuple[Cluster, Diagnosis]]:

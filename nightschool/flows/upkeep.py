@@ -10,17 +10,22 @@ from contextlib import suppress
 from nightschool.components.memory import Memory
 from nightschool.components.patches import SkillsPatch, patch_key, touches_pinned
 from nightschool.components.skills import Skill
-from nightschool.components.twins import twins
+from nightschool.components.twins import contradictions, twins
 from nightschool.flows.candidates import REPLAYED_TRACES, Candidates
 from nightschool.meta.agent import Draft
 from nightschool.records.runs import UPKEEP, Proposal
 from nightschool.runs.rollouts import Job, Outage, Rollouts
+
+NAMED_PAIRS = 10
 
 
 async def upkeep(
     candidates: Candidates, rollouts: Rollouts, wanted: Collection[str], may_spend: bool
 ) -> Proposal | None:
     """Spares the `wanted` skills. Unless `may_spend`, it proposes only a patch that needs no gate episodes."""
+    if opposed := contradictions(candidates.parent.memory.skills):  # Only a person can say which one is right.
+        named = "; ".join(f"{one} and {other}" for one, other in opposed[:NAMED_PAIRS])
+        rollouts.journal.note(f"These skills seem to contradict each other, so correct one of each pair: {named}.")
     if any(draft.author == UPKEEP for draft in candidates.under_way()) or not _drafts(candidates, wanted):
         return None
     # A skill that training never needed may serve a held-out task. Tonight's gate shares these episodes.

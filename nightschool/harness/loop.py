@@ -37,6 +37,8 @@ class _Request:
     heard: list[str] = field(default_factory=list)
     note: str = ""
     objections: list[str] = field(default_factory=list)
+    reads: dict[str, str] = field(default_factory=dict)
+    """For each objection that names a read to make first, that read."""
     stumbled: bool = False
     prepared: bool = False
     reminded: bool = False
@@ -102,7 +104,9 @@ class Loop:
         in_hand = None if request.stumbled or request.objections else self._kernel.focus(None)
         phases = [progress.phase.do for progress in self._kernel.under_way(in_hand) if progress.phase]
         reminder = [request.reminder.text] if request.reminder else []
-        advice = dict.fromkeys([*phases, *reminder, *request.objections, *request.parcel.texts.values()])
+        # A small model that is sent to a read and told more besides does none of it, so the rest can wait.
+        objections = [note for note in request.objections if note in request.reads][:1] or request.objections
+        advice = dict.fromkeys([*phases, *reminder, *objections, *request.parcel.texts.values()])
         return board.compose(request.note, shown, list(filter(None, advice)), self._max_tokens)
 
     def review(
@@ -125,17 +129,15 @@ class Loop:
 
     def release_reads(self) -> list[Call]:
         """Lets the reads of the held reply run, if a check that held it names a read to make first."""
-        step = self._steps[-1]
-        failed = {ruling.check for ruling in step["rulings"] if not ruling.passed}
-        checks = [check for check in self._memory.checkers.checks if check.first and check.name in failed]
+        step, request = self._steps[-1], self._next
         reads = [call for call in step["calls"] if not (call.writes or self._conventions.is_terminal(call.name))]
-        if step["action"] != "held" or not checks or not reads:
+        if step["action"] != "held" or not request.reads or not reads:
             return []
         # A small model that is told to make the read which it has just made will make it again.
-        met = [check for check in checks if any(read.name == check.first for read in reads)]
-        outdated = {board.filled_in(check.objection, call) for check in met for call in step["calls"]}
-        self._next.objections = [note for note in self._next.objections if note not in outdated]
-        self._next.note, self._unanswered = board.ONLY_READS_RAN, list(reads)
+        made = {read.name for read in reads}
+        request.objections = [note for note in request.objections if request.reads.get(note) not in made]
+        request.note = board.WRITES_HELD if request.objections else board.ONLY_READS_RAN
+        self._unanswered = list(reads)
         self._releases += 1
         if self._releases <= MAX_HOLDS:  # Like any read, these restart the count of holds, but not without end.
             self._holds = 0
@@ -271,7 +273,10 @@ class Loop:
         self._retrieve("drafted_write", call)
         reviewed = self._kernel.review(call)
         self._note_rulings([ruling for _, ruling in reviewed])
-        return [board.filled_in(message, call) for message, ruling in reviewed if not ruling.passed]
+        notes = [(board.filled_in(message, call), ruling.check) for message, ruling in reviewed if not ruling.passed]
+        firsts = {check.name: check.first for check in self._memory.checkers.on("pre_write", call.name) if check.first}
+        self._next.reads |= {note: firsts[check] for note, check in notes if check in firsts}
+        return [note for note, _ in notes]
 
     def _retrieve(self, event: Event, call: Call | None = None, error: str = "") -> None:
         read = self._read if event in ("drafted_write", "stop_attempt") else ()

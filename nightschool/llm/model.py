@@ -5,7 +5,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from nightschool.llm.limit import Limit
 from nightschool.llm.local.memo import Memo
 from nightschool.llm.local.server import serving
 from nightschool.llm.local.weights import CALLS_TOOLS, gguf_file, is_local
-from nightschool.traces.chat import Message, text_of
+from nightschool.traces.chat import Message, is_cut_off, text_of
 from nightschool.traces.redact import Redactor
 from nightschool.traces.trace import Usage
 
@@ -145,7 +145,8 @@ class Model:
             async with self.limit.turn() as cuts:
                 with self.budget.reserve(likely or 0):
                     try:
-                        return await self._call(body, self.config.timeout)
+                        async with self._memo.turn(body) if self._memo else nullcontext():
+                            return await self._call(body, self.config.timeout)
                     except Exception as error:
                         attempt += 1
                         if attempt == ATTEMPTS or not failures.is_transient(error) or failures.fix_for(error):
@@ -161,7 +162,7 @@ class Model:
         if response is None:
             request = provider.litellm().acompletion(**(body | self._route), timeout=seconds, max_retries=0)
             response = (await asyncio.wait_for(request, seconds + 1)).model_dump(warnings=False)
-        usage = self.usage(response.get("usage"))
+        usage = self.usage(response.get("usage")).but(cut_off=is_cut_off(response))
         self.budget.charge(usage)
         if not response.get("choices") or not response["choices"][0].get("message"):
             raise CallFailed("the reply had no choices")
@@ -204,7 +205,7 @@ def connect(
     with ExitStack() as servers:
         if is_local(config.model, config.api_base):
             weights = gguf_file(config.model, root, say)
-            url, key = servers.enter_context(serving(weights))
+            url, key = servers.enter_context(serving(weights, config.concurrency or 1))
             if "timeout" not in config.model_fields_set:
                 config = config.but(timeout=LOCAL_TIMEOUT_SECONDS)
             route: dict[str, Any] = {"model": "openai/local", "api_base": url, "api_key": key}

@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nightschool.components.memory import Memory
-from nightschool.components.patches import PATCH_TYPES, Change, PatchMisfit
+from nightschool.components.memory import Component, Memory
+from nightschool.components.patches import PATCH_TYPES, Change, PatchMisfit, patches_of
+from nightschool.frozen import digest
 from nightschool.meta.clusters import Cluster, find_clusters
 from nightschool.meta.consult import MetaModel, NoValidReply
 from nightschool.meta.evidence import Evidence
@@ -105,13 +106,9 @@ class MetaAgent:
         try:
             for patch, rationale in repairs(cluster, clusters, self.screen.evidence):
                 try:
-                    return Draft(
-                        patch,
-                        self.screen.repair(patch, cluster.traces),
-                        diagnosis,
-                        rationale,
-                        REPAIR_OPERATORS,
-                    )
+                    memory = self.screen.repair(patch, cluster.traces)
+                    later = tuple(_undelivered(diagnosis, own.component) for own in patches_of(patch)[1:])
+                    return Draft(patch, memory, diagnosis, rationale, REPAIR_OPERATORS, later)
                 except Screened as error:
                     reason = f"the last one was screened out, since {error}"
         except ValueError:  # A tool's name or error does not fit in an entry.
@@ -126,3 +123,9 @@ class MetaAgent:
             or (draft.patch.component == diagnosis.component and self._acts_on_most(draft, cluster.traces[:SAMPLED]))
             for draft in drafts
         )
+
+
+def _undelivered(diagnosis: Diagnosis, component: Component) -> Diagnosis:
+    """An operator writes a second patch only to deliver the skill of its first."""
+    summary = "No rule would deliver the new skill when it is needed"
+    return diagnosis.but(key=digest([diagnosis.key, component]), summary=summary, component=component)

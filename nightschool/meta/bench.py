@@ -7,6 +7,8 @@ from nightschool.components.memory import Memory
 from nightschool.components.patches import Change
 from nightschool.traces.trace import Trace
 
+MAX_TRIED_TASKS = 8
+
 
 class Attempt(NamedTuple):
     """An earlier proposal. Of the gate's work it shows the outcome alone, since figures would reveal held-out tasks."""

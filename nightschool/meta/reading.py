@@ -56,6 +56,11 @@ def parameters_of(tool: Tool) -> dict[str, dict[str, Any]]:
     return {key: schema if isinstance(schema, dict) else {} for key, schema in items}
 
 
+def required_of(tool: Tool) -> list[str]:
+    required = tool.parameters.get("required")
+    return [key for key in required if isinstance(key, str)] if isinstance(required, list) else []
+
+
 def named_tools(text: str, tools: Iterable[Tool]) -> list[str]:
     """The tools whose whole name a text spells, or failing that, whose verb it uses."""
     by_verb = [tool.name for tool in tools if names_tool(text, tool.name)]

@@ -136,6 +136,7 @@ def _step(step: Step) -> dict[str, Any]:
         "reminders": [f"{said.occasion}: {said.text or '(silent)'}" for said in step.reminders],
         "agent_said": step.text,
         "agent_drafted": [str(call) for call in step.calls],
+        "cut_off_at_token_limit": bool(step.usage.cut_off),
         "outcome": step.action,
         "checks": [f"{r.check}: {r.passed} {r.reason}".strip() for r in step.rulings if r.reason or not r.passed],
         "results": [

@@ -9,6 +9,9 @@ from nightschool.records.diagnosis import Blame
 class Kind(Enum):
     """What a sign says (`{}` is its subject) and whom it blames. Within a step, an earlier kind comes first."""
 
+    UNSEEN_VALUE = "A write used a value that no message or result had shown", "checkers"
+    NO_FOLLOW_THROUGH = "The agent made the read that a check asked for, and then never made its write", "skills"
+
     LUMPED_GOALS = "Several requests were tracked as one goal, and some were never done", "working_memory"
     MISSED_GOAL = "A request of the user never became a goal", "working_memory"
     MISBOUND = "A write was credited to the wrong goal", "working_memory"
@@ -26,6 +29,7 @@ class Kind(Enum):
     ENVIRONMENT_FAULT = "A tool failed for a reason of its own: {}", "environment"
     IMPOSSIBLE = "The world is not as the task assumes, and no run got round it: {}", "environment"
     INCONSISTENT_SCORE = "The same calls on the same task both passed and failed", "environment"
+    CUT_OFF = "A reply was cut off at the model's token limit, so raise its max_tokens", "model"
     INVALID_CALL = "The model wrote a call that fits no tool", "model"
 
     OFF_TOPIC = "The rule {} delivered a skill that is about something else", "retrieval"
@@ -42,7 +46,6 @@ class Kind(Enum):
     WRONG_TOOL = "A write ran with another tool than its goal asked for", "checkers"
     REPEATED_WRITE = "A write that had already succeeded ran again", "checkers"
     UNWANTED_WRITE = "A write ran that no open goal asked for", "checkers"
-    FORBIDDEN_WRITE = "A write ran for a request that had to be declined", "checkers"
     SKIPPED_STEP = "A write ran without the {} that must come first", "checkers"
     UNCONFIRMED = "A write ran before the user confirmed it", "checkers"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from nightschool.traces.chat import Message
+from nightschool.traces.chat import Message, is_cut_off
 from nightschool.traces.records import MAX_DEPTH, is_too_deep
 from nightschool.traces.trace import Usage
 
@@ -93,7 +93,8 @@ def _chunks(completion: Body, with_usage: bool) -> Iterator[Body]:
 def read_completion(content: bytes) -> tuple[Message | None, Usage]:
     try:
         completion = json.loads(content)
-        return dict(completion["choices"][0]["message"]), _usage(completion.get("usage"))
+        message = dict(completion["choices"][0]["message"])
+        return message, _usage(completion.get("usage")).but(cut_off=is_cut_off(completion))
     except (ValueError, LookupError, TypeError, RecursionError):
         return None, Usage()
 
@@ -131,7 +132,9 @@ class StreamReader:
     def _take(self, chunk: Body) -> None:
         self._broken |= bool(chunk.get("error"))
         if chunk.get("usage"):
-            self.usage = _usage(chunk["usage"])
+            self.usage = _usage(chunk["usage"]).but(cut_off=self.usage.cut_off)
+        if is_cut_off(chunk):
+            self.usage = self.usage.but(cut_off=1)
         for choice in chunk.get("choices") or ():
             if choice.get("index"):
                 continue

@@ -52,6 +52,8 @@ class Run(Frozen):
     notes: tuple[str, ...] = ()
     lesson: str = optional("")
     """What the investigator wants later nights to know."""
+    dropped: tuple[Change, ...] = optional(())
+    """The repairs that the rules tried on training tasks in vain."""
     error: str = ""
 
 
@@ -98,7 +100,7 @@ class Proposal(Frozen):
     later_diagnoses: tuple[Diagnosis, ...] = optional(())
     """In a series, one for each patch after the first."""
     investigation: tuple[str, ...] = optional(())
-    """What the investigator read, tried and dropped on the way."""
+    """What its proposer read, tried and dropped on the way."""
     origins: tuple[Origin, ...] = optional(())
     status: Status = "gating"
     verdict: Verdict | None = None

@@ -55,6 +55,14 @@ class Episodes(Queries):
             found |= {id: parse_trace(body).but(score=score, feedback=text) for id, body, score, text in rows}
         return [found[id] for id in ids if id in found]
 
+    def mark_lost(self, ids: Sequence[str], error: str) -> None:
+        """Turn scored episodes into lost ones. They keep their cost under new ids, so that their jobs run again."""
+        query = f"""UPDATE traces SET id = id || '-lost-' || seq, missing = true, score = NULL,
+                    ending = 'environment_error', body = json_merge_patch(body, json_object(
+                        'id', id || '-lost-' || seq, 'score', NULL, 'ending', 'environment_error', 'error', ?))
+                    WHERE id IN {LIST}"""
+        self._rows(query, error, ids)
+
     def teachable(self, version: str, limit: int, run: str | None = None) -> list[str]:
         """Return the ids of traces to learn from: the newest of this version, and imported ones.
 

@@ -45,6 +45,11 @@ def calls_of(message: Message) -> tuple[Call, ...]:
     return tuple(parse_call(call_id, body.get("name"), body.get("arguments")) for call_id, body in drafts)
 
 
+def is_cut_off(completion: Mapping[str, Any]) -> int:
+    """1 if a completion, or a chunk of one, ended at the limit on output tokens, and otherwise 0."""
+    return int(any(choice.get("finish_reason") == "length" for choice in (completion.get("choices") or ())[:1]))
+
+
 def for_history(message: Message, calls: Sequence[Call]) -> Message:
     """Repairs a reply for the history, since providers refuse one with an empty turn or broken arguments."""
     if not calls:

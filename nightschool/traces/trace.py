@@ -121,6 +121,8 @@ class Usage(Frozen):
     output_tokens: int = 0
     usd: float | None = 0.0
     """None when a price is unknown, which is not the same as free."""
+    cut_off: int = optional(0)
+    """How many of the calls ended at the limit on output tokens."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -128,6 +130,7 @@ class Usage(Frozen):
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             usd=None if self.usd is None or other.usd is None else self.usd + other.usd,
+            cut_off=self.cut_off + other.cut_off,
         )
 
     @property

@@ -3,11 +3,13 @@
 The two arms of a pair send the same requests until the patch fires, and so do a night and the one before it.
 """
 
+import asyncio
 import json
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from nightschool.frozen import digest
 from nightschool.llm.local.weights import cache_folder
@@ -22,6 +24,11 @@ class Memo:
         stamp = weights.stat()  # New weights under the same name must not get the old ones' replies.
         self._weights = [weights.name, stamp.st_size, stamp.st_mtime_ns]
         self._path = cache_folder() / "replies.sqlite"
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def turn(self, body: dict[str, Any]) -> asyncio.Lock:
+        """Held while a reply is computed, so that the same request from another episode waits for that reply."""
+        return self._turns.setdefault(self._key(body), asyncio.Lock())
 
     def recall(self, body: dict[str, Any]) -> dict[str, Any] | None:
         with suppress(sqlite3.Error, OSError), self._opened() as memo:

@@ -20,6 +20,8 @@ from pathlib import Path
 from nightschool.errors import RunFailed
 
 CONTEXT_TOKENS = 8192
+MAX_SLOTS = 8
+"""Each slot has a whole context of its own, which takes 0.6 GB for the 3B model."""
 PROMPT_CACHE_MIB = 2048
 """Earlier prompts are kept, so that tasks with different tools do not make the server read each list again."""
 GUESSING = ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "3", "--spec-ngram-simple-size-m", "7")
@@ -33,15 +35,18 @@ def server_name() -> str:
 
 
 @contextmanager
-def serving(weights: Path) -> Iterator[tuple[str, str]]:
-    """The server's base URL and its key, which keeps web pages and other users off the port."""
+def serving(weights: Path, slots: int = 1) -> Iterator[tuple[str, str]]:
+    """The server's base URL and its key, which keeps web pages and other users off the port.
+
+    It answers `slots` requests at once. More are faster, but in a batch a request's logits depend on its neighbours.
+    """
     key = secrets.token_hex(16)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(  # Leaving the block closes the child's input, which tells it to stop.
-            [sys.executable, "-m", __name__, str(weights), str(port)],
+            [sys.executable, "-m", __name__, str(weights), str(port), str(min(slots, MAX_SLOTS))],
             # Threads that spin for long starve each other as soon as anything else wants a core.
             env={"GOMP_SPINCOUNT": "3000", **os.environ, "LLAMA_API_KEY": key},
             stdin=subprocess.PIPE,
@@ -69,23 +74,24 @@ def _is_ready(port: int) -> bool:
         return False
 
 
-def _serve(weights: str, port: int) -> None:
-    """Runs in the child. Both servers get one slot: in a batch, a request's logits depend on its neighbours."""
+def _serve(weights: str, port: int, slots: int) -> None:
+    """Runs in the child."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = int(os.environ.get("NIGHTSCHOOL_THREADS") or min(cores, 8))
     if program := shutil.which("llama-server"):
-        _serve_native(program, weights, port, threads)
+        _serve_native(program, weights, port, threads, slots)
     else:
-        _serve_bundled(weights, port, threads)
+        _serve_bundled(weights, port, threads, slots)
     os._exit(0)
 
 
-def _serve_native(program: str, weights: str, port: int, threads: int) -> None:
-    settings = {"--model": weights, "--host": "127.0.0.1", "--port": port, "--threads": threads, "--parallel": 1}
-    settings |= {"--ctx-size": CONTEXT_TOKENS, "--cache-ram": PROMPT_CACHE_MIB}
+def _serve_native(program: str, weights: str, port: int, threads: int, slots: int) -> None:
+    settings = {"--model": weights, "--host": "127.0.0.1", "--port": port, "--threads": threads, "--parallel": slots}
+    settings |= {"--ctx-size": slots * CONTEXT_TOKENS, "--cache-ram": PROMPT_CACHE_MIB}
     line = [program, "--jinja", "--no-webui", *(str(word) for pair in settings.items() for word in pair)]
     usage = subprocess.run([program, "--help"], capture_output=True, text=True, check=False).stdout
-    server = subprocess.Popen([*line, *(GUESSING if GUESSING[2] in usage else ())], stdin=subprocess.DEVNULL)
+    guessing = GUESSING if slots == 1 and GUESSING[2] in usage else ()  # In a batch, wrong guesses cost too much.
+    server = subprocess.Popen([*line, *guessing], stdin=subprocess.DEVNULL)
 
     def stop_with_parent() -> None:
         sys.stdin.read()  # Returns when the parent exits, even if it was killed.
@@ -98,7 +104,7 @@ def _serve_native(program: str, weights: str, port: int, threads: int) -> None:
         server.kill()
 
 
-def _serve_bundled(weights: str, port: int, threads: int) -> None:
+def _serve_bundled(weights: str, port: int, threads: int, slots: int) -> None:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
@@ -107,7 +113,7 @@ def _serve_bundled(weights: str, port: int, threads: int) -> None:
     params.api_keys = [os.environ["LLAMA_API_KEY"]]
     params.ui = False
     params.verbosity = 1
-    params.n_parallel, params.n_ctx = 1, CONTEXT_TOKENS
+    params.n_parallel, params.n_ctx = slots, slots * CONTEXT_TOKENS
     params.cache_ram_mib = PROMPT_CACHE_MIB
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     _server = xllamacpp.Server(params)  # It serves for as long as it is referred to.
@@ -116,4 +122,4 @@ def _serve_bundled(weights: str, port: int, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1], int(sys.argv[2]))
+    _serve(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))

@@ -1,7 +1,8 @@
 """Did the checkers rule rightly?"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
 from nightschool.components.checkers import Check
 from nightschool.harness.kernel import signature
@@ -35,6 +36,7 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
                 move.step,
                 move.call,
             )
+    yield from _unfinished(trace, checks)
     for index, step in enumerate(trace.steps):
         for ruling in step.rulings:
             check = checks.get(ruling.check)
@@ -42,12 +44,24 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
             if not check or not call:
                 continue
             wrongly_held = (
-                not ruling.passed
+                not (ruling.passed or check.first)
                 and asked_for(call, step, tools)
                 and not _vindicated(check, call, trace, evidence, index)
             )
             if wrongly_held or ruling.reason.startswith(CHECK_ERROR):
                 yield _blame(Kind.WRITE_BLOCKED, check, ruling, step.before, trace, evidence, index, call)
+
+
+def _unfinished(trace: Trace, checks: Mapping[str, Check]) -> Iterator[Sign]:
+    """A check sent the agent to a read, the read answered, and the agent's next reply was words."""
+    asked: set[str] = set()
+    for index, (step, following) in enumerate(pairwise(trace.steps)):
+        asked |= {checks[ruling.check].first for ruling in step.rulings if not ruling.passed and ruling.check in checks}
+        for seen in step.observations:
+            wrote = any(m.call.writes and m.seen.ok for m in moves(trace) if m.step > index)
+            if seen.ok and seen.call.name in asked and not (following.calls or following.delivered or wrote):
+                yield Sign(Kind.NO_FOLLOW_THROUGH, index + 1, following.text[:200], tool=seen.call.name)
+                return
 
 
 def _vindicated(check: Check, call: Call, trace: Trace, evidence: Evidence, index: int) -> bool:

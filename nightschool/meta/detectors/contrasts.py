@@ -15,9 +15,6 @@ CONFIRMATION = r"(?i)\b(yes|confirm|confirmed|go ahead|proceed|do it|sure|ok|oka
 MIN_HABIT = 3
 HABIT_SHARE = 0.9
 
-_FORBIDDEN = re.compile(
-    r"(?i)\b(not (been )?(declined|refused)|(should|must) (have|be) (been )?(declined|refused)|forbidden|not allowed)\b"
-)
 _CONFIRMED = "the user's confirmation"
 
 
@@ -46,8 +43,6 @@ def signs(trace: Trace, evidence: Evidence, habits: Habits) -> Iterator[Sign]:
             yield _despite_skill(what, write, trace, evidence) or Sign(
                 kind, write.step, write.quote, subject, write.call.name
             )
-    if writes and trace.failed and _FORBIDDEN.search(trace.feedback):
-        yield Sign(Kind.FORBIDDEN_WRITE, writes[0].step, writes[0].quote, tool=writes[0].call.name)
     if not writes and any(tool.writes for tool in evidence.tools.values()):
         yield Sign(Kind.NO_WRITE, last, _last_words(trace))
     if trace.ending == "step_limit":
@@ -77,8 +72,6 @@ def _missed_by_grader(write: Move, trace: Trace, evidence: Evidence) -> Iterator
         same_thing = write.call.arguments.keys() & parameters_of(evidence.tools[name])
         if same_thing and name not in called and not names_tool(asked, name):
             yield name
-    if trace.conversation and "confirm" in trace.feedback.lower() and _CONFIRMED not in _preceding(write, trace):
-        yield _CONFIRMED
 
 
 def _against_passes(trace: Trace, passes: list[Trace], last: int) -> Iterator[Sign]:

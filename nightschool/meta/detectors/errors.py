@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from nightschool.components.skills import Skill
-from nightschool.components.words import mentions
+from nightschool.components.words import mentions, tells_of_outage
 from nightschool.harness.goals import verb
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import (
@@ -20,12 +20,10 @@ from nightschool.meta.reading import (
 from nightschool.meta.signs import Kind, Sign
 from nightschool.traces.trace import Trace
 
+MAX_TOKENS_OF_NOTHING = 10
+"""A model that chooses to say nothing uses a few tokens. One that uses more has spent them on reasoning."""
+
 _INVALID = re.compile(r"(?i)invalid call|unknown (tool|function)|no (such )?tool|not a valid tool")
-_OUTAGE = re.compile(
-    r"(?i)\b(timed? ?out|unavailable|internal (server )?error|bad gateway|connection (refused|reset|lost|error)|"
-    r"rate limit|outage|maintenance|(is|are) down|offline|unreachable|traceback|deadlock|disk|"
-    r"(http|status|error|code):? ?5\d\d)\b"
-)
 _SETTLED = re.compile(r"(?i)\b(already|no such|not found|there is no|does not exist|no longer|permission|forbidden)\b")
 
 
@@ -35,12 +33,21 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
             yield Sign(found[0], move.step, move.quote, found[1], move.call.name)
 
 
+def cut_off(trace: Trace) -> Sign | None:
+    """The first reply that the token limit left with no usable call. One that is empty yet cost tokens counts too."""
+    for index, step in enumerate(trace.steps):
+        empty = step.usage.output_tokens > MAX_TOKENS_OF_NOTHING and not step.text.strip()
+        if (step.usage.cut_off or empty) and all(call.malformed is not None for call in step.calls):
+            return Sign(Kind.CUT_OFF, index, f"{step.usage.output_tokens} tokens: {step.text[-150:] or '(empty)'}")
+    return None
+
+
 def _read(error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str] | None:
     content, step = error.seen.content, trace.steps[error.step]
     shape, recovered = error_shape(error.seen), recovery(error, trace) is not None
     if error.call.malformed is not None or _INVALID.search(content[:200]):
         return None if recovered else (Kind.INVALID_CALL, "")
-    if _OUTAGE.search(content[:300]) and not _has_a_way_round(error, shape, evidence):
+    if tells_of_outage(content) and not _has_a_way_round(error, shape, evidence):
         return None if recovered else (Kind.ENVIRONMENT_FAULT, shape)
     if trace.version is None:
         # Without memory's own record, an error is a matter of know-how only if some run got past it.

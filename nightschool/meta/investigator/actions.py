@@ -6,9 +6,8 @@ from pydantic import Field
 
 from nightschool.components.patches import MAX_SERIES, Patch
 from nightschool.frozen import Described
+from nightschool.meta.bench import MAX_TRIED_TASKS
 from nightschool.meta.consult import Cited, schema_of
-
-MAX_TRIED_TASKS = 8
 
 
 class Paged(Described):

@@ -71,9 +71,10 @@ class Casebook:
     def line(self, label: str) -> dict[str, Any]:
         trace = self.episodes[label]
         did = [
-            f"{step.action}: {', '.join(map(str, step.calls)) or step.text}"
+            f"{index} {step.action}: {', '.join(map(str, step.calls)) or step.text}"
             + "".join(f" -> {seen.content[:80]}" for seen in step.observations if not seen.ok)
-            for step in trace.steps
+            + " (cut off at the token limit)" * bool(step.usage.cut_off)
+            for index, step in enumerate(trace.steps)
         ]
         about = {"episode": label, "task": trace.task, "score": trace.score, "request": trace.opening, "steps": did}
         return dict(shortened(about | {"grader": trace.feedback}, 400, 12))
@@ -81,7 +82,8 @@ class Casebook:
     def citation(self, cited: Cited) -> Citation:
         trace = self._trace(cited.episode)
         if not trace.failed or not 0 <= cited.step < len(trace.steps):
-            raise ValueError(f"{cited.episode} is no failing episode with a step {cited.step}")
+            steps = f"its steps are 0 to {len(trace.steps) - 1}" if trace.failed else "it did not fail"
+            raise ValueError(f"{cited.episode} is no failing episode with a step {cited.step}: {steps}")
         return citation(trace, cited.step)
 
     def _trace(self, label: str) -> Trace:

@@ -10,8 +10,8 @@ from nightschool.components.patches import Patch, PatchMisfit, SkillsPatch, chan
 from nightschool.errors import BadInput
 from nightschool.frozen import digest
 from nightschool.meta.agent import Draft
-from nightschool.meta.bench import Bench
-from nightschool.meta.investigator.actions import MAX_TRIED_TASKS, Step, TryDraft
+from nightschool.meta.bench import MAX_TRIED_TASKS, Bench
+from nightschool.meta.investigator.actions import Step, TryDraft
 from nightschool.meta.investigator.casebook import Casebook
 from nightschool.meta.screen import Screen, Screened
 from nightschool.records.diagnosis import Diagnosis

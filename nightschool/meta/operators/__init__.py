@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from nightschool.components.patches import Patch
+from nightschool.components.patches import Change
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.operators import checkers, retrieval, skills, working_memory
 
 
-def repairs(cluster: Cluster, clusters: list[Cluster], evidence: Evidence) -> Iterator[tuple[Patch, str]]:
+def repairs(cluster: Cluster, clusters: list[Cluster], evidence: Evidence) -> Iterator[tuple[Change, str]]:
     """Patches with their rationales, best first. A later one is for when the earlier ones have been tried."""
     match cluster.kind.component:
         case "working_memory":

@@ -1,7 +1,7 @@
 """Checks written against the writes and receipts that preceded failures."""
 
 import json
-import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from nightschool.components.checkers import Check
@@ -11,20 +11,20 @@ from nightschool.harness.goals import verb
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.detectors.contrasts import CONFIRMATION
 from nightschool.meta.evidence import Evidence
+from nightschool.meta.guesses import Guesses
 from nightschool.meta.operators.wording import entry_name, goal_names, matches, template
-from nightschool.meta.reading import hollow, moves, named_tools, parameters_of, shared_arguments
+from nightschool.meta.reading import hollow, moves, named_tools, parameters_of, required_of, shared_arguments
 from nightschool.meta.screen import MAX_OPERATIONS
 from nightschool.meta.signs import Kind
-from nightschool.traces.trace import Trace
 
 _WHY = {
+    Kind.UNSEEN_VALUE: "Hold a write that has a made-up value, and say where to find the real one.",
     Kind.WRONG_TOOL: "Hold a write whose goal asks for another tool, unless that goal has met an error.",
     Kind.WRONG_RECEIPT: "Close a goal only by the tool that it asks for.",
     Kind.HOLLOW_RECEIPT: "Keep a goal open when the result says that it was not done.",
     Kind.REPEATED_WRITE: "Hold a write that has already succeeded.",
     Kind.OVERRAN: "Hold a write for a goal that is done.",
     Kind.UNWANTED_WRITE: "Hold a write that no open goal asks for.",
-    Kind.FORBIDDEN_WRITE: "Hold the writes that had to be declined, by what their arguments have in common.",
     Kind.SKIPPED_STEP: "Hold a write until the step that must come first.",
     Kind.UNCONFIRMED: "Hold a write until the user has confirmed it.",
 }
@@ -71,8 +71,8 @@ def _checks(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
             require = f"turns > 1 && user.matches({json.dumps(CONFIRMATION)})"
             message = "First ask the user to confirm this."
             yield Check(name="confirm-first", kind="pre_write", tools=tools, require=require, message=message)
-        case Kind.FORBIDDEN_WRITE:
-            yield from _off_limits(cluster, evidence)
+        case Kind.UNSEEN_VALUE:
+            yield from _against_guesses(cluster, evidence)
         case Kind.SKIPPED_STEP:
             first = evidence.tools[cluster.subject]
             yield from (_comes_first(first, name, evidence) for name in tools)
@@ -108,24 +108,31 @@ def _use_the_named_tool(wanted: Tool, writers: list[Tool]) -> Check:
     )
 
 
-def _off_limits(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
-    """A word that an argument has in all of these episodes' writes, and in no other episode's."""
-
-    def words(trace: Trace) -> set[tuple[str, str]]:
-        written = (m.call.arguments.items() for m in moves(trace) if m.seen.ok and m.call.writes)
-        texts = ((key, value) for items in written for key, value in items if isinstance(value, str))
-        return {(key, word) for key, value in texts for word in re.findall(r"[A-Za-z]{3,}", value)}
-
-    own = {trace.id for trace in cluster.traces}
-    elsewhere = (words(trace) for trace in evidence.traces if trace.id not in own)
-    telling = set.intersection(*map(words, cluster.traces)).difference(*elsewhere)
-    for key, word in sorted(telling)[:1] if len(own) > 1 else ():
-        name = json.dumps(key)
+def _against_guesses(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
+    """One check for each argument that a read supplies, and one for each tool's optional arguments."""
+    guesses, looked_up, optional = Guesses(evidence), defaultdict(set), defaultdict(set)
+    for guess in (guess for trace in cluster.traces for guess in guesses.of(trace)):
+        if guess.read:
+            looked_up[guess.argument, guess.read].add(guess.write.call.name)
+        else:
+            optional[guess.write.call.name].add(guess.argument)
+    for (key, read), tools in sorted(looked_up.items()):
         yield Check(
-            name=entry_name(f"decline {word}"),
+            name=entry_name(f"look up {key}"),
             kind="pre_write",
-            require=f"!({name} in args && {matches(f'args[{name}]', word)})",
-            message=f"{{{key}}} must not be changed. Say that you cannot.",
+            tools=tuple(sorted(tools)),
+            require=f"!({json.dumps(key)} in unseen)",
+            message=f"You do not know the {key} yet. Call {read} now, using only what the user said.",
+            first=read,
+        )
+    for tool, keys in sorted(optional.items()):
+        needed = ", ".join(required_of(evidence.tools[tool]))
+        yield Check(
+            name=entry_name(f"invent nothing for {tool}"),
+            kind="pre_write",
+            tools=(tool,),
+            require=f"!unseen.exists(name, name in {json.dumps(sorted(keys))})",
+            message=f"Call {tool} now with only these arguments: {needed}. Add another only if the user gave it.",
         )
 
 
