@@ -7,20 +7,18 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from pydantic import ValidationError
-
 from benchmarks.arms import table
 from benchmarks.arms.episodes import Agent, player, without_a_model
 from benchmarks.arms.table import Result
 from benchmarks.arms.with_gepa import optimised
 from benchmarks.arms.with_nights import evolved
+from benchmarks.relay import through_relay
 from nightschool.cli.terminal import Terminal
 from nightschool.config import MetaConfig
 from nightschool.contract import Split, Task
 from nightschool.envs.loading import load_environment
 from nightschool.errors import BadInput, NightschoolError
 from nightschool.files import write_atomically
-from nightschool.frozen import explain
 from nightschool.gate.splits import assign
 from nightschool.llm.model import connect
 from nightschool.workspace import WorkspaceFolder
@@ -33,8 +31,6 @@ ARMS = {
     "meta": "Nightschool with the strong model",
     "gepa": "GEPA on the system prompt, with the strong model reflecting",
 }
-STRONG_SECONDS = 3600
-"""A model behind the relay may be slow to answer."""
 
 
 @dataclass
@@ -86,7 +82,7 @@ def run(given: argparse.Namespace, terminal: Terminal) -> None:
         raise BadInput(f"--arms: there is no arm {unknown[0]!r}. Use any of {', '.join(ARMS)}.")
     if min(given.episodes, given.nights) < 1:
         raise BadInput("--episodes and --nights must be at least 1.")
-    strong = _strong_model(workspace, given.relay)
+    strong = through_relay(given.relay) if given.relay else workspace.config.meta
     if strong is None and {"meta", "gepa"} & set(arms):
         raise BadInput("The arms meta and gepa need a strong model. Pass --relay URL, or add [meta] to the workspace.")
     contest = Contest(workspace, given.out.absolute(), strong, given.episodes, given.nights, terminal)
@@ -97,15 +93,6 @@ def run(given: argparse.Namespace, terminal: Terminal) -> None:
     if strong and {"meta", "gepa"} & set(arms):
         _claim(contest.out / "strong_model.json", {"model": strong.model})
     print(*table.lines({arm: contest.result(arm) for arm in arms}, contest.tasks("test")), sep="\n")
-
-
-def _strong_model(workspace: WorkspaceFolder, relay: str | None) -> MetaConfig | None:
-    if relay is None:
-        return workspace.config.meta
-    try:
-        return MetaConfig(model="openai/relay", api_base=relay, timeout=STRONG_SECONDS, context_tokens=100_000)
-    except ValidationError as error:
-        raise BadInput(f"--relay: {explain(error)}.") from None
 
 
 def _claim(path: Path, settings: dict[str, Any]) -> None:

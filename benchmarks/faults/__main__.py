@@ -6,21 +6,20 @@ import importlib
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from benchmarks.faults.bench import HELDOUT, Bench
 from benchmarks.faults.fault import LABELS, Fault
-from benchmarks.recorded import NoReply, Recording
+from benchmarks.relay import through_relay
+from nightschool.config import MetaConfig
 from nightschool.errors import BadInput, NightschoolError
 from nightschool.flows.night import run_night
-from nightschool.meta.clusters import find_clusters
 from nightschool.records.diagnosis import Diagnosis
 from nightschool.review.diagnose import diagnose
-from nightschool.runs.evidence import SAMPLE, load_evidence
 from nightschool.runs.observer import Observer
-from nightschool.store.database import transaction
 from nightschool.workspace import WorkspaceFolder
 
 UNDETERMINED = "undetermined"
@@ -42,20 +41,8 @@ def answer(clusters: Sequence[Diagnosis]) -> str:
     return clusters[0].component if clusters else UNDETERMINED
 
 
-async def consulted(workspace: WorkspaceFolder, recording: Recording, name: str) -> list[Diagnosis]:
-    """The top cluster as a strong meta model diagnosed it. A reply that is not valid at the first try is a miss."""
-    version = workspace.versions.active()
-    with transaction(workspace) as store:
-        ids = store.episodes.teachable(version.id, SAMPLE)
-    evidence = load_evidence(workspace, version.memory, ids)
-    try:
-        return [await recording.model(name).diagnose(cluster, evidence) for cluster in find_clusters(evidence)[:1]]
-    except NoReply:
-        return []
-
-
 async def localise(
-    faults: list[Fault], bench: Bench, folder: Path, baseline: bool, blind: bool, recording: Recording | None
+    faults: list[Fault], bench: Bench, folder: Path, baseline: bool, blind: bool, meta: MetaConfig | None
 ) -> bool:
     """Whether every fault was valid. An invalid one is never diagnosed."""
     working: dict[int, float] = {}
@@ -75,11 +62,9 @@ async def localise(
             row(*cells, "not asked", "")
         else:
             workspace = WorkspaceFolder.open(folder / fault.name)
-            clusters: Sequence[Diagnosis]
-            if recording:
-                clusters = await consulted(workspace, recording, fault.name)
-            else:
-                clusters = (await diagnose(workspace, False, Observer())).clusters
+            clusters = (
+                await diagnose(replace(workspace, config=workspace.config.but(meta=meta)), True, Observer())
+            ).clusters
             given = answer(clusters)
             answers[fault.label, given] += 1
             row(*cells, given if given == fault.label else f"{given} (miss)", clusters[0].summary if clusters else "")
@@ -152,22 +137,22 @@ def parse() -> argparse.Namespace:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--check", action="store_true", help="check that each fault lowers the score; diagnose nothing")
     mode.add_argument("--repair", action="store_true", help="run a night on each fault marked for one")
-    mode.add_argument("--recorded", action="store_true", help="diagnose by a strong meta model's recorded replies")
+    mode.add_argument("--relay", metavar="URL", help="diagnose with the strong model behind this relay")
     return parser.parse_args()
 
 
 async def run(options: argparse.Namespace, folder: Path) -> int:
     faults, bench = chosen(options), Bench(options.model, 12 if options.model or options.repair else 30)
     source = f"the real model {options.model}" if options.model else "a scripted model"
-    recording = Recording(Path(__file__).parent / "recorded" / options.batch) if options.recorded else None
-    meta = "Diagnosed by a meta model's recorded replies" if recording else "No meta model"
-    print(f"Batch {options.batch}: {bench.train} training episodes a fault, from {source}. {meta}.")
+    meta = through_relay(options.relay) if options.relay else None
+    by = "a meta model" if meta else "the detectors"
+    print(f"Batch {options.batch}: {bench.train} training episodes a fault, from {source}. Diagnosed by {by}.")
     if options.repair:
         print(f"One night each, with one candidate and the single plan on {HELDOUT} held-out tasks.")
         await repair(faults, bench, folder)
         return 0
     baseline = options.baseline or options.check or not options.model
-    return 0 if await localise(faults, bench, folder, baseline, options.check, recording) else 1
+    return 0 if await localise(faults, bench, folder, baseline, options.check, meta) else 1
 
 
 def main() -> int:

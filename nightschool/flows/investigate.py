@@ -11,7 +11,7 @@ from nightschool.ingest.importing import collect_folders
 from nightschool.meta import stacking
 from nightschool.meta.agent import Draft, MetaAgent
 from nightschool.meta.clusters import Cluster
-from nightschool.meta.investigator.loop import Investigator
+from nightschool.meta.investigator.experiments import Investigator
 from nightschool.meta.screen import Screen
 from nightschool.meta.signs import Kind
 from nightschool.records.diagnosis import Diagnosis

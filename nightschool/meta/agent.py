@@ -9,7 +9,6 @@ from nightschool.components.memory import Component, Memory
 from nightschool.components.patches import PATCH_TYPES, Change, PatchMisfit, patches_of
 from nightschool.frozen import digest
 from nightschool.meta.clusters import Cluster, find_clusters
-from nightschool.meta.consult import MetaModel, NoValidReply
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.operators import repairs
 from nightschool.meta.screen import Screen, Screened
@@ -19,8 +18,6 @@ from nightschool.records.diagnosis import Diagnosis
 from nightschool.records.runs import REPAIR_OPERATORS
 from nightschool.traces.trace import Trace
 
-MAX_CONSULTED = 6
-"""The clusters that a meta model is asked to diagnose."""
 SAMPLED = 10
 """The episodes that are replayed to see whether two patches overlap."""
 
@@ -39,24 +36,12 @@ class Draft(NamedTuple):
 @dataclass
 class MetaAgent:
     screen: Screen
-    model: MetaModel | None = None
-    """Only for diagnoses. In a night, a meta model works as the investigator instead."""
     tried: Sequence[Change] = ()
     notes: list[str] = field(default_factory=list)
 
     async def diagnose(self) -> list[tuple[Cluster, Diagnosis]]:
         """Ranked by lost score."""
-        found, asked = [], 0
-        for cluster in find_clusters(self.screen.evidence):
-            diagnosis = cluster.diagnosis()
-            if self.model and asked < MAX_CONSULTED:
-                asked += 1
-                try:
-                    diagnosis = await self.model.diagnose(cluster, self.screen.evidence)
-                except NoValidReply as error:
-                    self.notes.append(f"{self.model.name} gave no valid diagnosis of “{diagnosis.summary}”: {error}")
-            found.append((cluster, diagnosis))
-        return found
+        return [(cluster, cluster.diagnosis()) for cluster in find_clusters(self.screen.evidence)]
 
     async def patch(
         self, diagnosed: Sequence[tuple[Cluster, Diagnosis]], most: int, under_way: Sequence[Draft] = ()

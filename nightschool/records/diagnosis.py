@@ -3,7 +3,7 @@
 from typing import Literal
 
 from nightschool.components.memory import Component
-from nightschool.frozen import Frozen
+from nightschool.frozen import Frozen, optional
 
 Blame = Component | Literal["not memory", "undetermined"]
 Outsider = Literal["model", "environment"]
@@ -17,6 +17,8 @@ class Citation(Frozen):
     """The index of the step, counted from 0."""
     quote: str
     task: str = ""
+    mistake: str = optional("")
+    """What went wrong in this episode, in the words of a meta model."""
 
 
 class Diagnosis(Frozen):

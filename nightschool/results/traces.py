@@ -7,7 +7,7 @@ from pydantic import Field
 from nightschool.errors import BadInput
 from nightschool.frozen import Frozen
 from nightschool.printable import table
-from nightschool.records.diagnosis import Diagnosis
+from nightschool.records.diagnosis import DETECTORS, Diagnosis
 from nightschool.results import Result
 
 SHOWN = 8
@@ -83,8 +83,10 @@ class Findings(Result):
             blame, example = cluster.component + (f": {cluster.cause}" if cluster.cause else ""), cluster.citations[0]
             where = (f"task {example.task}" if example.task else f"episode {example.trace}") + f", step {example.step}"
             lines += table([[f"{rank}. [{blame}] {cluster.summary}"]], "  ")
-            lines.append(f"     {cluster.episodes} failing, {cluster.passing} passing. For example {where}:")
-            lines += table([[_middle_cut(text)] for text in (example.quote, cluster.reasoning) if text], "     ")
+            passing = f", {cluster.passing} passing" if cluster.author == DETECTORS else ""
+            lines.append(f"     {cluster.episodes} failing{passing}. For example {where}:")
+            texts = (_middle_cut(example.quote), example.mistake, cluster.reasoning)
+            lines += table([[text] for text in texts if text], "     ")
         return lines
 
 

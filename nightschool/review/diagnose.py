@@ -1,25 +1,24 @@
 """Diagnosis of the stored traces, outside a night. It changes no memory."""
 
 from collections import Counter
-from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 from nightschool.contract import Task
 from nightschool.envs.command import read_tasks
 from nightschool.envs.loading import load_environment
-from nightschool.errors import BadInput, RunFailed
+from nightschool.errors import BadInput
 from nightschool.gate.splits import assign
 from nightschool.ingest.scoring import score_spooled
-from nightschool.llm.budget import Budget, OutOfBudget
+from nightschool.llm.budget import Budget
 from nightschool.llm.model import connect
-from nightschool.meta.agent import MetaAgent
-from nightschool.meta.clusters import pass_hat
+from nightschool.meta.clusters import find_clusters, pass_hat
+from nightschool.meta.investigator.causes import Diagnostician
 from nightschool.meta.reading import error_shape
-from nightschool.meta.screen import Screen
 from nightschool.results.traces import Findings, ToolError
 from nightschool.runs.evidence import SAMPLE, load_evidence, sealed_tasks
 from nightschool.runs.lifecycle import require_prices
-from nightschool.runs.meta_calls import diagnostician
+from nightschool.runs.meta_calls import ask
 from nightschool.runs.observer import Observer
 from nightschool.store.database import transaction
 from nightschool.store.episodes import ToolErrors
@@ -52,17 +51,19 @@ async def diagnose(workspace: WorkspaceFolder, use_meta: bool, observer: Observe
         sealed, prompts = sealed_tasks(workspace, store, unsaved)
         totals, trials = store.episodes.totals(version.id, sealed), store.episodes.trials(version.id, sealed)
         errors = store.episodes.tool_errors(version.id, sealed, prompts, withheld)
-    with ExitStack() as stack:
-        agent = MetaAgent(Screen(evidence, (), ()), notes=notes)
-        if config and evidence.failing:
-            require_prices(workspace.config)
-            model = stack.enter_context(connect(config, workspace.root, observer.say))
+    clusters = find_clusters(evidence)
+    diagnoses = [cluster.diagnosis() for cluster in clusters]
+    if config and evidence.failing:
+        require_prices(workspace.config)
+        with connect(config, workspace.root, observer.say) as model:
             model.budget = Budget(workspace.config.budget)
-            agent.model = diagnostician(model, config.context_tokens, workspace.redactor)
-        try:
-            diagnosed = await agent.diagnose()
-        except OutOfBudget as limit:
-            raise RunFailed(f"{limit}. Raise it, or pass --no-meta.") from None
+            named, account = await Diagnostician(config, evidence, clusters).diagnose(
+                partial(ask, model, workspace.redactor)
+            )
+        notes.append(account)
+        explained = {cited.trace for diagnosis in named for cited in diagnosis.citations}
+        rest = (cluster for cluster in clusters if not explained.issuperset(trace.id for trace in cluster.traces))
+        diagnoses = [*named, *(cluster.diagnosis() for cluster in rest)]
     return Findings(
         version=version.id,
         episodes=totals.traces,
@@ -71,9 +72,9 @@ async def diagnose(workspace: WorkspaceFolder, use_meta: bool, observer: Observe
         lost=totals.infrastructure + totals.environment,
         read=len(evidence.traces),
         pass_k={k: round(value, 4) for k, value in pass_hat(trials).items()},
-        clusters=tuple(diagnosis for _, diagnosis in diagnosed),
+        clusters=tuple(diagnoses),
         errors=_recurring(errors),
-        notes=tuple(agent.notes),
+        notes=tuple(notes),
     )
 
 

@@ -1,8 +1,6 @@
 """Calls to the meta model. Its replies are redacted before anything uses or stores them."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from nightschool.errors import RunFailed
@@ -10,7 +8,6 @@ from nightschool.frozen import digest
 from nightschool.llm.budget import OutOfBudget
 from nightschool.llm.failures import CallFailed
 from nightschool.llm.model import Model
-from nightschool.meta.consult import MetaModel
 from nightschool.runs.journal import Journal
 from nightschool.traces.chat import Message
 from nightschool.traces.redact import Redactor
@@ -25,34 +22,23 @@ async def converse(
     with journal.database() as store:
         stored = store.ledger.meta_reply(journal.run.id, request)
     if stored is None:
-        with _ending_the_run():
-            try:
-                reply = await model.complete({"messages": messages, "tools": tools})
-            except CallFailed as error:
-                if error.status_code != 400 or len(messages) <= 2:
-                    raise
-                # The history is too long or is refused, and a resumed night would only send it again.
-                raise OutOfBudget(f"the meta model refused to go on ({error})") from None
-        text = json.dumps({"message": reply.message, "usage": reply.usage.model_dump()}, ensure_ascii=False)
-        stored = redactor.json(text.encode(errors="replace").decode())
+        message, usage = await ask(model, redactor, messages, tools)
+        stored = json.dumps({"message": message, "usage": usage.model_dump()}, ensure_ascii=False)
         with journal.database() as store:
-            store.ledger.save_meta_reply(journal.run.id, request, stored, reply.usage)
+            store.ledger.save_meta_reply(journal.run.id, request, stored, usage)
     step = json.loads(stored)
     return step["message"], Usage(**step["usage"])
 
 
-def diagnostician(model: Model, context_tokens: int, redactor: Redactor) -> MetaModel:
-    async def ask(messages: list[Message], schema: dict[str, Any]) -> str:
-        with _ending_the_run():
-            reply, _ = await model.ask(messages, schema)
-        return redactor.text(reply.encode(errors="replace").decode())
-
-    return MetaModel(model.config.model, ask, context_tokens)
-
-
-@contextmanager
-def _ending_the_run() -> Iterator[None]:
+async def ask(
+    model: Model, redactor: Redactor, messages: list[Message], tools: list[dict[str, Any]]
+) -> tuple[Message, Usage]:
     try:
-        yield
+        reply = await model.complete({"messages": messages, "tools": tools})
     except CallFailed as error:
-        raise RunFailed(f"The meta model failed: {error}\nCheck [meta], and run again to resume.") from None
+        if error.status_code != 400 or len(messages) <= 2:
+            raise RunFailed(f"The meta model failed: {error}\nCheck [meta], and run again.") from None
+        # The history is too long or is refused, and a resumed night would only send it again.
+        raise OutOfBudget(f"the meta model refused to go on ({error})") from None
+    text = json.dumps(reply.message, ensure_ascii=False).encode(errors="replace").decode()
+    return json.loads(redactor.json(text)), reply.usage

@@ -11,7 +11,8 @@ from nightschool.components.patches import Series, patch_key, patches_of
 from nightschool.config import MetaConfig
 from nightschool.envs.order_desk import OrderDesk
 from nightschool.meta.clusters import find_clusters
-from nightschool.meta.investigator.loop import FORGOTTEN, Investigator
+from nightschool.meta.investigator.experiments import Investigator
+from nightschool.meta.investigator.loop import FORGOTTEN
 from nightschool.meta.screen import Screen
 from nightschool.traces.trace import Usage
 from tests.meta.cases import BROKEN, INSPECT, evidence, evidence_of, play

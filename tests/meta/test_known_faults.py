@@ -43,7 +43,6 @@ def evidence_for(name, memory=None):
         ("delivered-everywhere", Kind.OFF_TOPIC),
         ("no-receipt-needed", Kind.HOLLOW_RECEIPT),
         ("receipt-never-accepted", Kind.RECEIPT_REFUSED),
-        ("guard-never-matches", Kind.FORBIDDEN_WRITE),
         ("fixture-not-reset", Kind.IMPOSSIBLE),
         ("writes-lost", Kind.ALL_DONE),
     ],
@@ -56,7 +55,7 @@ def test_the_top_cluster_names_the_fault(name, kind):
     "name",
     [
         *("field-reads-wrong-key", "requests-merged", "later-requests-ignored", "bound-by-position", "hard-coded-id"),
-        *("guard-never-matches", "no-receipt-needed", "no-rule-for-errors", "stale-condition", "crowded-out"),
+        *("no-receipt-needed", "no-rule-for-errors", "stale-condition", "crowded-out"),
     ],
 )
 def test_the_operators_patch_saves_episodes(name):

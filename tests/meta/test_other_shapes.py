@@ -11,7 +11,6 @@ from nightschool.components.patches import SkillsPatch
 from nightschool.components.skills import Skill
 from nightschool.meta.agent import MetaAgent
 from nightschool.meta.clusters import find_clusters
-from nightschool.meta.requests import request_for
 from nightschool.meta.screen import Screen, Screened
 from nightschool.meta.signs import Kind
 from tests.meta.cases import BOARD, evidence_of, play
@@ -96,12 +95,6 @@ def test_a_training_twin_of_a_sealed_prompt_is_left_out_unless_all_tasks_open_al
     varied, alike = (episodes(lambda shop: ToolResult("Closed."), prompt=text) for text in ("Close {}.", "Begin."))
     assert len(evidence_of(varied, Memory(), sealed_texts=["Close beta-shop."]).traces) == 7
     assert len(evidence_of(alike, Memory(), sealed_texts=["Begin."]).traces) == 8
-
-
-def test_a_larger_context_shows_more_of_the_evidence():
-    found = evidence_of(episodes(lambda shop: ToolResult(f"Error: {'a ' * 3000}cause {'b ' * 3000}", False)), Memory())
-    small, large = (request_for(find_clusters(found)[0], found, {}, n) for n in (4000, 100_000))
-    assert ("cause" in small.messages[1]["content"], "cause" in large.messages[1]["content"]) == (False, True)
 
 
 def test_a_tool_that_the_grader_names_because_it_was_misused_is_no_missing_step():

@@ -1,13 +1,15 @@
 """The investigator's tools. Each class is one tool, and its docstrings are what the model reads about it."""
 
-from typing import Any, Literal
+import json
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from nightschool.components.patches import MAX_SERIES, Patch
 from nightschool.frozen import Described
 from nightschool.meta.bench import MAX_TRIED_TASKS
-from nightschool.meta.consult import Cited, schema_of
+from nightschool.records.diagnosis import Blame, Outsider
 
 
 class Paged(Described):
@@ -34,6 +36,11 @@ class ReadEpisodes(Paged):
     """Read episodes step by step, with what memory added to each request. Read a pass beside a failure to compare."""
 
     episodes: tuple[str, ...] = Field(min_length=1, max_length=20)
+
+
+class Cited(Described):
+    episode: str
+    step: int
 
 
 class Step(Described):
@@ -75,19 +82,49 @@ class GiveUp(Conclusion):
     """End without a patch, because the fault is not in memory or because no draft helped."""
 
 
-ACTIONS: dict[str, type[Described]] = {
-    "read_setup": ReadSetup,
-    "list_episodes": ListEpisodes,
-    "read_episodes": ReadEpisodes,
-    "write_draft": WriteDraft,
-    "try_draft": TryDraft,
-    "submit": Submit,
-    "give_up": GiveUp,
-}
+class Case(Cited):
+    mistake: str = Field(min_length=1, max_length=400)
+    """What exactly went wrong in this episode, and what would have been right."""
 
 
-def tool_schemas() -> list[dict[str, Any]]:
-    schemas = {name: schema_of(action) for name, action in ACTIONS.items()}
+class NameCause(Described):
+    """Name one cause, and the failing episodes that it decided. An episode keeps the last cause that names it."""
+
+    summary: str = Field(min_length=1, max_length=200)
+    component: Blame
+    cause: Outsider | None = None
+    reasoning: str = Field(default="", max_length=1000)
+    """In up to three sentences, why that is to blame and what would prevent it."""
+    episodes: tuple[Case, ...] = Field(min_length=1, max_length=200)
+
+    @model_validator(mode="after")
+    def _names_the_outsider(self) -> Self:
+        if self.component == "not memory" and self.cause is None:
+            raise ValueError('"not memory" needs a cause')
+        return self
+
+
+class Finish(Described):
+    """End the diagnosis."""
+
+
+Tools = Mapping[str, type[Described]]
+READING: Tools = {"read_setup": ReadSetup, "list_episodes": ListEpisodes, "read_episodes": ReadEpisodes}
+PATCHING: Tools = {"write_draft": WriteDraft, "try_draft": TryDraft, "submit": Submit, "give_up": GiveUp}
+DIAGNOSING: Tools = {"name_cause": NameCause, "finish": Finish}
+
+
+def _schema_of(shape: type[Described]) -> dict[str, Any]:
+    """A JSON Schema without pydantic's titles and discriminators, which only cost tokens."""
+
+    def trimmed(node: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in node.items() if key not in ("title", "discriminator")}
+
+    return dict(json.loads(json.dumps(shape.model_json_schema()), object_hook=trimmed))
+
+
+def tool_schemas(tools: Tools) -> list[dict[str, Any]]:
+    schemas = {name: _schema_of(action) for name, action in tools.items()}
     return [
         {"type": "function", "function": {"name": name, "description": own.pop("description"), "parameters": own}}
         for name, own in schemas.items()

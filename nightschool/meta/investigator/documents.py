@@ -1,0 +1,78 @@
+"""Evidence as a meta model reads it: its prompts, and memory and episodes quoted as JSON data."""
+
+import json
+from importlib.resources import files
+from typing import Any
+
+from nightschool.components.conditions import MAX_LENGTH, VARIABLES
+from nightschool.components.memory import Memory
+from nightschool.components.patches import MAX_SERIES
+from nightschool.meta.screen import MAX_OPERATIONS, MAX_PATCH_TOKENS, MAX_SKILL_TOKENS
+from nightschool.traces.trace import Step, Trace
+
+
+def prompt(name: str) -> str:
+    variables = "\n".join(f"  {name} ({kind}): {meaning}" for name, (kind, meaning) in VARIABLES.items())
+    limits = {"operations": MAX_OPERATIONS, "skill_tokens": MAX_SKILL_TOKENS, "condition_length": MAX_LENGTH}
+    limits |= {"patch_tokens": MAX_PATCH_TOKENS, "series": MAX_SERIES}
+    return (files(__package__) / "prompts" / f"{name}.md").read_text("utf-8").format(variables=variables, **limits)
+
+
+def memory_document(memory: Memory) -> dict[str, Any]:
+    parts = {
+        name: getattr(memory, name).model_dump(mode="json") for name in ("working_memory", "retrieval", "checkers")
+    }
+    return parts | {"skills": [skill.model_dump(exclude={"sources", "extra"}) for skill in memory.skills]}
+
+
+def episode_document(trace: Trace) -> dict[str, Any]:
+    steps = {str(index): _step(step) for index, step in enumerate(trace.steps)}
+    return {
+        "score": trace.score,
+        "grader": trace.feedback,
+        "ending": trace.ending,
+        "length": len(trace.steps),
+        "steps": steps,
+    }
+
+
+def _step(step: Step) -> dict[str, Any]:
+    changed = step.after and (step.user or step.after != step.before)
+    parts = {
+        "user": step.user,
+        "memory_added": step.context,
+        "skills_delivered": [f"{d.skill} (rule {d.reason})" for d in step.delivered],
+        "skills_passed_over": [f"{d.skill}: {d.reason}" for d in step.passed_over],
+        "reminders": [f"{said.occasion}: {said.text or '(silent)'}" for said in step.reminders],
+        "agent_said": step.text,
+        "agent_drafted": [str(call) for call in step.calls],
+        "cut_off_at_token_limit": bool(step.usage.cut_off),
+        "outcome": step.action,
+        "checks": [f"{r.check}: {r.passed} {r.reason}".strip() for r in step.rulings if r.reason or not r.passed],
+        "results": [
+            {"ok": o.ok, "content": o.content}
+            | ({"bound_to_goal": o.goal} if step.before else {})
+            | ({"kept_open_by": kept} if (kept := [r.check for r in o.rulings if not r.passed]) else {})
+            for o in step.observations
+        ],
+        "goals_after": step.after and changed and list(map(str, step.after.goals)),
+        "phase_after": step.after and changed and step.after.phase,
+        "fields_after": step.after and changed and step.after.fields,
+    }
+    return {key: value for key, value in parts.items() if value}
+
+
+def shortened(value: Any, characters: int, entries: int) -> Any:
+    if isinstance(value, str):
+        half = characters // 2  # An error's cause is as often at its end as at its start.
+        return value if len(value) <= characters else f"{value[:half]}…[{len(value) - 2 * half} more]…{value[-half:]}"
+    if isinstance(value, dict):
+        return {key: shortened(item, characters, entries) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        more = [f"[{len(value) - entries} more]"] if len(value) > entries else []
+        return [*(shortened(item, characters, entries) for item in value[:entries]), *more]
+    return value
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace").decode()
