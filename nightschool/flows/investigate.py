@@ -23,6 +23,8 @@ from nightschool.runs.meta_calls import converse
 from nightschool.runs.rollouts import Job
 from nightschool.workspace import WorkspaceFolder
 
+Diagnosed = list[tuple[Cluster, Diagnosis]]
+
 
 async def investigate(workspace: WorkspaceFolder, run: OpenRun, candidates: Candidates, most: int) -> list[Proposal]:
     """Returns up to `most` new patches for the gate, and perhaps one more from upkeep that costs no episodes."""
@@ -33,8 +35,7 @@ async def investigate(workspace: WorkspaceFolder, run: OpenRun, candidates: Cand
     screen = Screen(evidence, candidates.pinned, set(map(patch_key, candidates.tried())))
     diagnosed = await stage("diagnose", partial(_diagnose, journal, MetaAgent(screen)))
     if run.meta:
-        clusters = [cluster for cluster, _ in diagnosed]
-        drafts = await stage("patch", partial(_experiment, workspace, run, screen, clusters, candidates.under_way()))
+        drafts = await stage("patch", partial(_experiment, workspace, run, screen, diagnosed, candidates.under_way()))
     else:
         drafts = await stage("patch", partial(_repair, workspace, run, screen, diagnosed, candidates, most))
     chosen = [candidates.proposal_for(draft, screen) for draft in drafts]
@@ -55,7 +56,7 @@ async def _collect(workspace: WorkspaceFolder, run: OpenRun) -> None:
 
 
 async def _experiment(
-    workspace: WorkspaceFolder, run: OpenRun, screen: Screen, clusters: list[Cluster], under_way: list[Draft]
+    workspace: WorkspaceFolder, run: OpenRun, screen: Screen, diagnosed: Diagnosed, under_way: list[Draft]
 ) -> list[Draft]:
     """Lets the meta model investigate. It submits at most one series."""
     config, journal = workspace.config, run.journal
@@ -65,10 +66,11 @@ async def _experiment(
     if any(draft.author == config.meta.model for draft in under_way):
         journal.note("No investigation was paid for, because the last one's patch still awaits the gate or a person.")
         return []
+    clusters, ideas = [cluster for cluster, _ in diagnosed], await MetaAgent(screen).patch(diagnosed, stacking.CHOICES)
     investigator = Investigator(
         config.meta, screen, clusters, *_bench(workspace, run, screen, config.meta.max_episodes)
     )
-    finding = await investigator.investigate(partial(converse, run.meta, journal, workspace.redactor))
+    finding = await investigator.investigate(partial(converse, run.meta, journal, workspace.redactor), ideas)
     if finding.draft is None:
         journal.note(" ".join(["The investigation found no patch.", *finding.account]))
     journal.save(lesson=finding.lesson)
@@ -79,7 +81,7 @@ async def _repair(
     workspace: WorkspaceFolder,
     run: OpenRun,
     screen: Screen,
-    diagnosed: list[tuple[Cluster, Diagnosis]],
+    diagnosed: Diagnosed,
     candidates: Candidates,
     most: int,
 ) -> list[Draft]:
@@ -103,7 +105,7 @@ def _bench(workspace: WorkspaceFolder, run: OpenRun, screen: Screen, wanted: int
     return bench, max(0, min(wanted, spare))
 
 
-async def _diagnose(journal: Journal, agent: MetaAgent) -> list[tuple[Cluster, Diagnosis]]:
+async def _diagnose(journal: Journal, agent: MetaAgent) -> Diagnosed:
     evidence, diagnosed = agent.screen.evidence, await agent.diagnose()
     journal.save(failures=len(evidence.failing), diagnoses=tuple(diagnosis for _, diagnosis in diagnosed))
     journal.observer.say(f"{len(evidence.failing)} of {len(evidence.failing) + len(evidence.passing)} episodes failed.")

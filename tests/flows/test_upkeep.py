@@ -87,3 +87,19 @@ def test_a_skill_that_failures_lacked_is_spared_though_it_has_a_twin(tmp_path, s
 def test_a_broken_held_out_task_does_not_let_upkeep_end_the_night(quiz):
     home = start_from(quiz(options={"raises": ["heldout-3"]}), with_skills(DEAD[0]))
     assert [night(home).run.status for _ in range(2)] == ["done", "done"]
+
+
+def test_skills_that_contradict_each_other_are_named_and_left_to_a_person(tmp_path, server):
+    bodies = {
+        "always": ("refund", "Always inspect the order before a refund. Be brief."),
+        "never": ("refund", "Never inspect the order before a refund."),
+        "limit": ("ship", "Ship at most 5 parcels."),
+        "other-limit": ("ship", "Ship at most 9 parcels."),
+        "elsewhere": ("cancel", "Don't inspect the order before a refund."),
+    }
+    skills = [Skill(name=name, description=name, body=body, tools=(tool,)) for name, (tool, body) in bodies.items()]
+    home = start_from(make_workspace(tmp_path, server.url), with_skills(*skills))
+
+    (note,) = [note for note in night(home).run.notes if "contradict" in note]
+
+    assert note.endswith(": always and never; limit and other-limit.")

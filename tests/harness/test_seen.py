@@ -106,3 +106,13 @@ def test_a_check_holds_words_but_never_for_good():
     agent = Driver("Refund order 7.", memory(checks=[ACT, ACT.but(name="polite", require='!text.contains("!")')]))
     agent.call("refund", order=7)
     assert [agent.say("Done!"), agent.say("Done.")] == [False, True]
+
+
+def test_an_agent_is_sent_to_one_read_at_a_time():
+    card = Check(name="card", kind="pre_write", require='"to" in in_results', message="Use get_card.", first="get_card")
+    agent = Driver("Refund Ann.", memory(checks=[*requiring("false").checkers.checks, LOOK, card]))
+    assert not agent.call("refund", order="ann", to="visa")
+    assert agent.shown().endswith("Draft again.\nNot ann. Call get_order first.")
+    agent.call("get_order", "Order A-17")
+    assert not agent.call("refund", order="A-17", to="visa")
+    assert agent.shown().endswith("Draft again.\nUse get_card.")

@@ -103,3 +103,13 @@ def test_doctor_says_which_server_runs_the_model(home, cli):
     make_workspace(home, None, agent={"model": "tiny.gguf", "tool_calls": "native"})
     checks = {check["name"]: check["detail"] for check in cli("doctor", "--workspace", home, "--json").json["checks"]}
     assert f"on the llama-server at {home / 'llama-server'}" in checks["agent model"]
+
+
+def test_episodes_that_run_at_once_get_a_slot_each_and_share_one_reply_to_the_same_request(home):
+    async def twice(model):
+        return await asyncio.gather(model.complete(HELLO), model.complete(HELLO))
+
+    with connect(ModelConfig(model="tiny.gguf", concurrency=3), home, remember=True) as model:
+        asyncio.run(twice(model))
+    line = json.loads((home / "started").read_text())["line"]
+    assert (line[line.index("--parallel") + 1], computed(home)) == ("3", 1)

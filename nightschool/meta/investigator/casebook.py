@@ -4,12 +4,17 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from nightschool.components.patches import patches_of
 from nightschool.meta.bench import Bench
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.investigator.actions import Cited, ListEpisodes, ReadEpisodes, ReadSetup
-from nightschool.meta.investigator.documents import as_json, episode_document, memory_document, shortened
+from nightschool.meta.investigator.documents import (
+    as_json,
+    change_document,
+    episode_document,
+    memory_document,
+    shortened,
+)
 from nightschool.records.diagnosis import Citation
 from nightschool.traces.chat import tool_schema
 from nightschool.traces.trace import Trace
@@ -112,13 +117,8 @@ class Casebook:
         return self.episodes[label]
 
     def _attempts(self) -> Iterable[dict[str, Any]]:
-        unseen = {"put": {"__all__": {"sources", "extra"}}}
         for change, rationale, outcome in reversed(self._earlier):
-            patches = [
-                {"component": patch.component} | patch.model_dump(mode="json", exclude_defaults=True, exclude=unseen)
-                for patch in patches_of(change)
-            ]
-            yield {"patches": patches, "rationale": rationale, "outcome": outcome}
+            yield {"patches": change_document(change), "rationale": rationale, "outcome": outcome}
 
     def _paged(self, values: Iterable[Any], page: int) -> str:
         """Nothing is cut: whatever does not fit is on a later page."""

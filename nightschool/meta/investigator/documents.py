@@ -6,7 +6,7 @@ from typing import Any
 
 from nightschool.components.conditions import MAX_LENGTH, VARIABLES
 from nightschool.components.memory import Memory
-from nightschool.components.patches import MAX_SERIES
+from nightschool.components.patches import MAX_SERIES, Change, patches_of
 from nightschool.meta.screen import MAX_OPERATIONS, MAX_PATCH_TOKENS, MAX_SKILL_TOKENS
 from nightschool.traces.trace import Step, Trace
 
@@ -23,6 +23,14 @@ def memory_document(memory: Memory) -> dict[str, Any]:
         name: getattr(memory, name).model_dump(mode="json") for name in ("working_memory", "retrieval", "checkers")
     }
     return parts | {"skills": [skill.model_dump(exclude={"sources", "extra"}) for skill in memory.skills]}
+
+
+def change_document(change: Change) -> list[dict[str, Any]]:
+    unseen = {"put": {"__all__": {"sources", "extra"}}}
+    return [
+        {"component": patch.component} | patch.model_dump(mode="json", exclude_defaults=True, exclude=unseen)
+        for patch in patches_of(change)
+    ]
 
 
 def episode_document(trace: Trace) -> dict[str, Any]:

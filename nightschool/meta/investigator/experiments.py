@@ -11,7 +11,7 @@ from nightschool.meta.bench import Bench
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.investigator import actions
 from nightschool.meta.investigator.casebook import Casebook
-from nightschool.meta.investigator.documents import as_json
+from nightschool.meta.investigator.documents import as_json, change_document
 from nightschool.meta.investigator.drafts import Drafts
 from nightschool.meta.investigator.loop import Converse, ToolLoop
 from nightschool.meta.screen import Screen, Screened
@@ -34,8 +34,10 @@ class Investigator(ToolLoop):
         self._refused: list[str] = []
         self._finding: Finding | None = None
 
-    async def investigate(self, converse: Converse) -> Finding:
-        limit = await self._run(converse, "investigate", self._casebook.overview() | {"pinned": self._pinned})
+    async def investigate(self, converse: Converse, ideas: Sequence[Draft] = ()) -> Finding:
+        """`ideas` are the patches that the rules would try first."""
+        more = {"pinned": self._pinned, "rules_would_try": [change_document(idea.patch) for idea in ideas]}
+        limit = await self._run(converse, "investigate", self._casebook.overview() | more)
         return self._finding or self._cut_short(str(limit))
 
     async def _act(self, action: Described) -> str:
