@@ -8,6 +8,7 @@ from benchmarks.arms.episodes import Agent
 from nightschool.config import MetaConfig
 from nightschool.flows.night import run_night
 from nightschool.runs.observer import Observer
+from nightschool.runs.task_set import TaskSet
 from nightschool.store.database import transaction
 from nightschool.traces.trace import Usage
 from nightschool.workspace import WorkspaceFolder
@@ -24,11 +25,14 @@ def evolved(
 
     shutil.copytree(source.root, folder, ignore=left_out, dirs_exist_ok=True)  # The environment's code may be there.
     config = source.config.but(meta=meta, approval=source.config.approval.but(auto=True))
+    tasks = TaskSet.load(WorkspaceFolder(folder, config))
+    least = len(tasks.split("train")) + 2 * len(tasks.split("heldout"))  # A night with fewer could admit nothing.
     while True:
         with transaction(WorkspaceFolder(folder, config)) as store:
             done = [run for run in store.ledger.runs() if run.kind == "night" and run.status == "done"]
         spent = sum(run.episodes for run in done)
-        if len(done) >= nights or spent >= episodes or (done and not (done[-1].candidates or done[-1].dropped)):
+        hopeless = done and (episodes - spent < least or not (done[-1].candidates or done[-1].dropped))
+        if len(done) >= nights or hopeless:
             break
         tonight = config.but(budget=config.budget.but(max_episodes=episodes - spent))
         asyncio.run(run_night(WorkspaceFolder(folder, tonight), observer))

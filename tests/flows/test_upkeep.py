@@ -75,7 +75,7 @@ def test_a_relevant_but_misleading_skill_is_diagnosed_and_retired(tmp_path, serv
 
     assert patch.diagnosis.summary == "The agent followed the skill shipping into failure"
     assert patch.verdict.gain > 0.3
-    assert skills_of(home) == ["flagged"]
+    assert "flagged" in skills_of(home) and "shipping" not in skills_of(home)
 
 
 def test_a_skill_that_failures_lacked_is_spared_though_it_has_a_twin(tmp_path, server):

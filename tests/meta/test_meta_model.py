@@ -20,6 +20,7 @@ def diagnosed(workspace, cli, *replies):
     with ScriptedServer(lambda _: next(script, say("Hmm."))) as meta:
         make_workspace(workspace, meta.url, None, meta={"model": "openai/meta", "api_base": meta.url, "max_steps": 6})
         cli("ingest", workspace / "log.jsonl", "--workspace", workspace)
+        return cli("diagnose", "--json", "--workspace", workspace).json, meta.requests
 
 
 def cause(summary, *episodes, component="skills"):

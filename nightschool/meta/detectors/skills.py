@@ -72,6 +72,8 @@ def _gave_bad_value(skill: Skill, trace: Trace, index: int) -> bool:
 
 
 def _on_topic(skill: Skill, delivery: Delivery, trace: Trace, evidence: Evidence, index: int) -> bool:
+    if delivery.event in ("after_read", "tool_result") and not skill.tools and not skill.errors:
+        return True  # It is about the result at hand, whatever the goal.
     step, previous = trace.steps[index], trace.steps[index - 1] if index else None
     errors = [seen for seen in previous.observations if not seen.ok] if previous else []
     if any(skill in evidence.memory.library.about_error(seen.call.name, seen.content) for seen in errors):
