@@ -69,7 +69,7 @@ def test_the_morning_commands_decide_a_patch(pending, cli, monkeypatch):
 def test_the_report_the_export_and_its_query(pending, cli, monkeypatch):
     monkeypatch.chdir(pending.root)
     assert {cli(*line).code for page in ("docs/report.md", "docs/storage.md") for line in commands(page)} == {0}
-    assert sum(row[2] for row in duckdb.sql(samples("docs/storage.md", "sql")[0]).fetchall()) == 48
+    assert sum(row[2] for row in duckdb.sql(samples("docs/storage.md", "sql")[0]).fetchall()) == 8 + 13 + 2 * 20
 
 
 def test_the_evaluation_commands(quiz, cli, monkeypatch):

@@ -10,6 +10,7 @@ from nightschool.flows.upkeep import upkeep
 from nightschool.ingest.importing import collect_folders
 from nightschool.meta import stacking
 from nightschool.meta.agent import Draft, MetaAgent
+from nightschool.meta.bench import MAX_TRIED_TASKS
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.investigator.experiments import Investigator
 from nightschool.meta.screen import Screen
@@ -88,9 +89,13 @@ async def _repair(
     """Lets the rules write patches and try them. A series that was gated would only grow again from its first patch."""
     gated = candidates.tried()
     tried = [*gated, *(patches_of(change)[0] for change in gated), *candidates.dropped()]
-    agent = MetaAgent(replace(screen, tried=set(map(patch_key, tried))), tried=tried)
     stacker = stacking.Stacker(screen, *_bench(workspace, run, screen, stacking.MAX_EPISODES))
-    drafts = await stacker.choose(await agent.patch(diagnosed, stacking.CHOICES, candidates.under_way()))
+    while True:  # When every first choice leads nowhere, the operators offer their next ones.
+        known = [*tried, *stacker.dropped]
+        agent = MetaAgent(replace(screen, tried=set(map(patch_key, known))), tried=known)
+        drafts = await stacker.choose(await agent.patch(diagnosed, stacking.CHOICES, candidates.under_way()))
+        if drafts or known == [*tried, *stacker.dropped] or stacker.episodes_left < MAX_TRIED_TASKS:
+            break
     run.journal.note(*agent.notes, *([] if drafts and drafts[0].investigation else stacker.account))
     run.journal.save(dropped=tuple(stacker.dropped))
     return drafts[:most]

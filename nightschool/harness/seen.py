@@ -60,8 +60,8 @@ def _values(call: Call | None) -> dict[str, list[str]]:
 
 
 def _shown(call: Call | None, texts: Sequence[str]) -> list[str]:
-    return [
-        name
-        for name, phrases in _values(call).items()
-        if all(any(has_phrase(text.lower(), phrase) for text in texts) for phrase in phrases)
-    ]
+    def shows(phrase: str) -> bool:
+        spellings = {phrase.replace("_", joint) for joint in "_ -"}  # People write "one way" for `one_way`.
+        return any(has_phrase(text.lower(), spelling) for text in texts for spelling in spellings)
+
+    return [name for name, phrases in _values(call).items() if all(map(shows, phrases))]

@@ -15,7 +15,8 @@ RECENT = 200
 
 def set_aside_outage(episodes: Episodes, parent: str, before: Sequence[Trace], after: Sequence[Trace]) -> str | None:
     """If these pairs met an outage, marks the episodes that it hit as lost, and describes it."""
-    pairs = sum(_is_down(old) and _is_down(new) for old, new in zip(before, after, strict=True))
+    down = [{(trace.task, trace.seed) for trace in arm if _is_down(trace)} for arm in (before, after)]
+    pairs = len(down[0] & down[1])  # An episode that was lost is in neither list.
     if pairs <= OUTAGE_SHARE * len(before) or pairs <= (OUTAGE_SHARE + _usual(episodes, parent)) * len(before):
         return None
     hit = list(filter(_is_down, [*before, *after]))

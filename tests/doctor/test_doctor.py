@@ -64,7 +64,8 @@ def test_the_estimate_foretells_the_night_and_nothing_is_stored(tmp_path, server
     assert not home.spool.waiting()
     with transaction(pending) as store:
         typical, run = found["night"]["typical"], store.ledger.last_run("night")
-    assert typical["episodes"] == run.episodes == found["night"]["at_most"]["episodes"]
+    assert (typical["episodes"], found["night"]["at_most"]["episodes"]) == (8 + 32 + 40, 8 + 64 + 40)
+    assert 8 + 40 < run.episodes <= found["night"]["at_most"]["episodes"]  # How many trials it takes is not known.
     assert run.usage.tokens / 3 < typical["tokens"] < run.usage.tokens * 3
     assert run.usage.tokens < found["night"]["at_most"]["tokens"]
     assert typical["usd"] == pytest.approx(typical["tokens"] * 2e-6, abs=1e-4)

@@ -61,7 +61,7 @@ def test_a_night_turns_reminders_on_for_the_cue_that_precedes_failure(tmp_path, 
 
     assert patch.patch.reminders == Reminders(cues=("repeated_call",))
     spoken = [(r.occasion, r.text in s.context) for s in steps_of(home, patch.version) for r in s.reminders]
-    assert spoken == [("repeated_call", True)] * 10
+    assert spoken == [("repeated_call", True)] * (6 + 10)  # In trials, and at the gate.
 
 
 def test_a_side_model_of_its_own_writes_the_reminders_that_a_user_sets(quiz, server):

@@ -21,7 +21,7 @@ def test_a_night_ends_with_a_pending_patch_and_changes_nothing_until_it_is_appro
     patch = stored(pending, *status["pending"])
 
     assert (patch.patch.component, patch.verdict.outcome) == ("working_memory", "pass")
-    assert (status["version"], status["traces"]) == (patch.parent, 8 + 2 * 20)
+    assert (status["version"], status["traces"]) == (patch.parent, 8 + 13 + 2 * 20)  # Training, trials, gate.
     assert pending.versions.active().memory == Memory()
     assert rows(pending, "SELECT count(*) FROM traces WHERE split = 'test'") == [(0,)]
 

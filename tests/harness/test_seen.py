@@ -21,6 +21,7 @@ def requiring(condition):
     ("value", "sources"),
     [
         ("ann lee", "in_user"),
+        ("ann_lee", "in_user"),
         ("A-17", "in_results"),
         (["A-17", 250], "in_results"),
         (25, "unseen"),

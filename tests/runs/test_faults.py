@@ -115,7 +115,7 @@ def test_a_resumed_night_pays_for_no_finished_episode_or_meta_call_again(tmp_pat
 
 
 def test_a_patch_rejected_while_its_night_was_down_costs_no_more(workspace, server):
-    server.script = lambda body: Raw(401) if episodes_begun(server.requests) > 8 else clerk(body)
+    server.script = lambda body: Raw(401) if episodes_begun(server.requests) > 8 + 13 else clerk(body)
     workspace = make_workspace(workspace.root, server.url, agent={"concurrency": 1})
     with pytest.raises(RunFailed):
         night(workspace)
