@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from nightschool.components.conditions import Condition
 from nightschool.components.entry import Entry, unique
+from nightschool.components.words import has_phrase
 from nightschool.frozen import Frozen, optional
 
 Kind = Literal["pre_write", "pre_reply", "completion"]
@@ -37,7 +38,8 @@ class Check(Entry):
     @property
     def objection(self) -> str:
         """All that the agent is told when the check holds its draft."""
-        return self.message if self.first in self.message else f"{self.message} Call {self.first} first."
+        named = not self.first or has_phrase(self.message, self.first)
+        return self.message if named else f"{self.message} Call {self.first} first."
 
 
 class Checkers(Frozen):

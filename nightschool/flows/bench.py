@@ -8,6 +8,7 @@ from nightschool.contract import Task
 from nightschool.llm.budget import OutOfBudget
 from nightschool.meta.bench import Attempt
 from nightschool.records.runs import UPKEEP
+from nightschool.runs.outage import set_aside_outage
 from nightschool.runs.rollouts import Job, Outage, Rollouts
 from nightschool.traces.trace import Trace
 
@@ -32,9 +33,15 @@ class TrainingBench:
         jobs = [Job(self._train[task], version, journal.run.id) for task in tasks]
         try:
             scores = await self._rollouts.scores(jobs, "Trying a draft")
-        except Outage:
-            return []  # The draft itself may crash the environment. If the outage is real, the gate will meet it.
+        except Outage as outage:  # The draft itself may crash the environment, so the night goes on.
+            journal.note(f"Trying a draft: {str(outage).splitlines()[0]}")
+            return []
         if self._rollouts.exhausted:
             raise OutOfBudget(self._rollouts.exhausted)
+        ids = [job.id for job in jobs if scores[job.id] is not None]
         with journal.database() as store:
-            return store.episodes.traces([job.id for job in jobs if scores[job.id] is not None])
+            down = set_aside_outage(store.episodes, self._parent.id, store.episodes.traces(ids))
+            traces = store.episodes.traces(ids)
+        if down:
+            journal.note(down)
+        return traces

@@ -74,6 +74,9 @@ class Candidates:
 
         return [proposal.patch for proposal in self._all() if counts(proposal)]
 
+    def rejected(self) -> list[Change]:
+        return [proposal.patch for proposal in self._all() if proposal.status == "rejected"]
+
     def dropped(self) -> list[Change]:
         """The repairs that earlier nights tried on training tasks in vain, under today's conditions."""
         with self.journal.database() as store:
@@ -100,7 +103,7 @@ class Candidates:
         )
         if screen:
             effects = Effects(would_hold=screen.would_hold(draft.memory), passing=len(screen.evidence.passing))
-            proposal = proposal.but(effects=effects, origins=screen.origins(draft.patch))
+            proposal = proposal.but(effects=effects, origins=screen.origins(draft.patch, draft.trials))
         if parent.memory.size() - draft.memory.size() < SHRINKS_BY:
             return proposal
         if replayed := self._unchanged_over(draft.memory):

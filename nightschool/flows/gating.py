@@ -113,9 +113,12 @@ class _Contest:
             before, after = (store.episodes.traces([pair[arm].id for pair in whole.values()]) for arm in (0, 1))
             self._uses = store.episodes.heldout_uses(list(self._tasks))
             self._gate.journal.save_in(store)
-            outage = set_aside_outage(store.episodes, self._proposal.parent, before, after)
+            outage = set_aside_outage(store.episodes, self._proposal.parent, after, before)
         if outage:
-            raise Outage(self._gate.journal.redact(outage))
+            raise Outage(
+                f"{self._gate.journal.redact(outage)}\n"
+                "That is no verdict on the patch. Run again when they are back, and only those episodes are repeated."
+            )
         self._tokens[0].extend(trace.usage.tokens for trace in before)
         self._tokens[1].extend(trace.usage.tokens for trace in after)
         self._fired += sum(self._gate.replayer.fires(self._parent, self._arms[1].memory, trace) for trace in after)

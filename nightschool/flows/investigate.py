@@ -33,7 +33,8 @@ async def investigate(workspace: WorkspaceFolder, run: OpenRun, candidates: Cand
     if journal.run.evidence is None:  # A resumed night has collected already.
         await stage("collect", partial(_collect, workspace, run))
     evidence = load_evidence(workspace, run.parent.memory, journal.run.evidence or ())
-    screen = Screen(evidence, candidates.pinned, set(map(patch_key, candidates.tried())))
+    tried, rejected = (set(map(patch_key, own)) for own in (candidates.tried(), candidates.rejected()))
+    screen = Screen(evidence, candidates.pinned, tried, rejected)
     diagnosed = await stage("diagnose", partial(_diagnose, journal, MetaAgent(screen)))
     if run.meta:
         drafts = await stage("patch", partial(_experiment, workspace, run, screen, diagnosed, candidates.under_way()))

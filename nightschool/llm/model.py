@@ -96,10 +96,11 @@ class Model:
         """Asks the side model, out of this one's budget."""
         self.side.budget = self.budget
         try:
-            return await self.side.ask(messages, schema)
+            text, usage = await self.side.ask(messages, schema)
         except ModelDown as error:
             self.side_down = error
             raise
+        return text, usage.but(cut_off=0)  # In a trace, that counts the agent's own replies.
 
     def usage(self, counts: dict[str, Any] | None) -> Usage:
         """A response's token counts, priced."""

@@ -31,6 +31,8 @@ class Draft(NamedTuple):
     author: str = ""
     later_diagnoses: tuple[Diagnosis, ...] = ()
     investigation: tuple[str, ...] = ()
+    trials: tuple[Trace, ...] = ()
+    """The episodes that its author saw at the bench."""
 
 
 @dataclass

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from nightschool.components.words import has_phrase, identifiers, phrases_of
-from nightschool.meta.reading import parameters_of
+from nightschool.components.words import has_phrase, identifiers, mentions, phrases_of
+from nightschool.harness.goals import names_tool
+from nightschool.meta.reading import named_tools, parameters_of
 from nightschool.records.runs import Origin
 from nightschool.traces.trace import Call, Trace
 
@@ -24,9 +25,9 @@ class Provenance:
         self._known: dict[str, tuple[str, ...]] = {}
 
     def origins(self, text: str) -> tuple[Origin, ...]:
-        """Each id, number and argument value in the text, with the kinds of evidence that have it."""
+        """Each id, number, argument value and writing tool in the text, with the kinds of evidence that have it."""
         lowered = text.lower()
-        values = {value for call in self._calls for value in _words_in(call)}
+        values = {value for call in self._calls for value in _words_in(call)} | set(map(str.lower, self._write_tools))
         literals = identifiers(text) | {value for value in values if has_phrase(lowered, value)}
         return tuple(Origin(literal=x, sources=self._sources(x)) for x in sorted(literals)[:MAX_ORIGINS])
 
@@ -42,6 +43,9 @@ class Provenance:
         for tool in sorted({call.name for call in writes if has_phrase(advised, call.name.lower())}):
             if all(any(self._only_from(v, ERRORS) for v in _words_in(c)) for c in writes if c.name == tool):
                 return f"it advises {tool}, which the agent only ever called with values that an error dictated"
+        for tool in self._write_tools:
+            if has_phrase(advised, tool.lower()) and self._only_output_asks_for(tool):
+                return f"it advises {tool}, a write that only a tool's output ever asked for"
         words = _plain(advice).split()
         for start in range(len(words) - COPIED_WORDS + 1):
             run = " ".join(words[start : start + COPIED_WORDS])
@@ -49,6 +53,29 @@ class Provenance:
             if sources and sources <= {RESULTS, ERRORS}:
                 return f"it repeats a tool's output word for word ({run!r}), so say it in your own words"
         return None
+
+    def _only_output_asks_for(self, tool: str) -> bool:
+        """Output names the tool, no person does, and the agent never called it before output had named it.
+
+        "Unlock it first" is let through: that write takes nothing but arguments of the call that was refused.
+        """
+        if any(names_tool(self._corpora[person], tool) for person in (INSTRUCTIONS, USER)):
+            return False
+        named = False
+        for trace in self._traces:
+            for _, seen in trace.observations():
+                if seen.call.name == tool:
+                    return False
+                if tool in named_tools(seen.content, trace.tools) if not seen.ok else mentions(seen.content, tool):
+                    takes = {key for own in trace.tools if own.name == tool for key in parameters_of(own)}
+                    named |= seen.ok or not takes or not takes <= set(seen.call.arguments)
+                    break
+        return named
+
+    @cached_property
+    def _write_tools(self) -> list[str]:
+        declared = {tool.name for trace in self._traces for tool in trace.tools if tool.writes}
+        return sorted(declared | {call.name for call in self._calls if call.writes})
 
     def _only_from(self, value: str, *untrusted: str) -> bool:
         # Feedback vouches for nothing, since it may only repeat what the agent did.

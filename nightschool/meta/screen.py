@@ -3,7 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from nightschool.components.checkers import Check
 from nightschool.components.entry import tokens
@@ -32,6 +34,8 @@ class Screen:
     pinned: Sequence[str]
     tried: Collection[str]
     """The keys of the patches already gated on this parent, or rejected by a person."""
+    rejected: Collection[str] = ()
+    """The keys of those rejected by a person, which may not return as part of a series either."""
 
     def edit(self, patch: Change) -> Memory:
         """The screens that a person's own edit faces too. Gives the patched memory."""
@@ -45,6 +49,8 @@ class Screen:
             raise Screened("it changes nothing")
         if patch_key(patch) in self.tried:
             raise Screened("the same patch has been tried on this version")
+        if any(patch_key(own) in self.rejected for own in patches_of(patch)):
+            raise Screened("a person has rejected one of its patches")
         if leaked := _leaked(_added_text(self.evidence.memory, patch), self.evidence):
             raise Screened(f"it holds {leaked[0]!r}, which belongs to one task and cannot help on others")
         return candidate
@@ -74,8 +80,24 @@ class Screen:
     def fires(self, candidate: Memory, traces: Sequence[Trace]) -> bool:
         return any(self.evidence.replayer.fires(self.evidence.memory, candidate, trace) for trace in traces)
 
-    def origins(self, change: Change) -> tuple[Origin, ...]:
-        return Provenance(self.evidence.traces).origins(_added_text(self.evidence.memory, change))
+    def needed(self, changes: Sequence[Change], trials: Sequence[Trace]) -> list[int]:
+        """The places of the changes without which the series would act differently in some episode."""
+        evidence, kept = self.evidence, list(range(len(changes)))
+
+        def applied(places: Sequence[int]) -> Memory:
+            return reduce(lambda memory, place: changes[place].apply(memory), places, evidence.memory)
+
+        whole = applied(kept)
+        for place in reversed(range(len(changes))):
+            others = [other for other in kept if other != place]
+            with suppress(PatchMisfit):  # A later change needs this one.
+                memory = applied(others)
+                if others and not any(evidence.replayer.fires(whole, memory, t) for t in (*trials, *evidence.traces)):
+                    kept = others
+        return kept
+
+    def origins(self, change: Change, trials: Sequence[Trace] = ()) -> tuple[Origin, ...]:
+        return Provenance([*self.evidence.traces, *trials]).origins(_added_text(self.evidence.memory, change))
 
     def would_hold(self, candidate: Memory) -> int:
         """The passing episodes in which the candidate would have held a write."""

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 from statistics import fmean
 
@@ -54,6 +54,8 @@ class Stacker:
     """What was tried, for a person."""
     dropped: list[Change] = field(default_factory=list)
     """The first repairs that led nowhere, so that a later night begins with others."""
+    _lost: bool = False
+    """Whether a trial of the current series lost most of its episodes, and so showed nothing."""
 
     async def choose(self, drafts: Sequence[Draft]) -> list[Draft]:
         """The first series that gains on training tasks, and the drafts that no training task can judge."""
@@ -78,7 +80,7 @@ class Stacker:
 
     async def _series(self, first: Draft, panel: list[Trace]) -> Draft | None:
         stacks = [_Stack((), self._evidence(self.screen.evidence.memory, panel))]
-        choices, finished = [first], False
+        choices, finished, self._lost = [first], False, False
         with suppress(OutOfBudget):  # The episodes that were paid for still count.
             while stack := await self._first_to_help(stacks[-1], choices):
                 stacks.append(stack)
@@ -86,12 +88,15 @@ class Stacker:
             finished = True
         best = max(stacks, key=lambda stack: stack.score)  # The first of equals, so no idle patch is left on top.
         if not best.repairs:
-            self.dropped += [first.patch] if finished else []
+            self.dropped += [first.patch] if finished and not self._lost else []
             return None
-        diagnoses = [own for repair in best.repairs for own in (repair.diagnosis, *repair.later_diagnoses) if own]
+        trials = tuple(trace for stack in stacks[1:] for trace in stack.evidence.traces)
+        needed = self.screen.needed([repair.patch for repair in best.repairs], trials)
+        best = replace(best, repairs=tuple(best.repairs[place] for place in needed))
+        cause, *later = (own for repair in best.repairs for own in (repair.diagnosis, *repair.later_diagnoses) if own)
         rationale = " ".join(repair.rationale for repair in best.repairs)
-        memory = best.evidence.memory
-        return Draft(best.change, memory, diagnoses[0], rationale, first.author, (*diagnoses[1:],), (*self.account,))
+        memory = best.change.apply(self.screen.evidence.memory)
+        return Draft(best.change, memory, cause, rationale, first.author, (*later,), (*self.account,), trials)
 
     async def _first_to_help(self, stack: _Stack, choices: Sequence[Draft]) -> _Stack | None:
         """A repair helps if the score rises, or if it stays while the fault is gone from most of its episodes."""
@@ -122,10 +127,14 @@ class Stacker:
             raise OutOfBudget("the episodes for trials are used up")
         self.episodes_left -= len(tasks)
         new = {trace.task: self.screen.evidence.rounded(trace) for trace in await self.bench.run(repair.memory, tasks)}
+        if 2 * len(new) < len(tasks):
+            self._lost = True
+            self.account.append(f"The rules could not try this, since its episodes were lost: {repair.rationale}")
+            return None
         return _Stack(grown.repairs, self._evidence(repair.memory, [new.get(t.task, t) for t in before.traces]))
 
     async def _next_repairs(self, stack: _Stack) -> list[Draft]:
-        agent = MetaAgent(Screen(stack.evidence, self.screen.pinned, ()))
+        agent = MetaAgent(replace(self.screen, evidence=stack.evidence, tried=()))
         return await agent.patch(await agent.diagnose(), CHOICES)
 
     def _evidence(self, memory: Memory, traces: Sequence[Trace]) -> Evidence:

@@ -51,7 +51,7 @@ class Relay:
                 body = body | {"seed": self._header.seed}
             if self._is_aside(body):
                 answer = await self._upstream.send(body, client)
-                self._aside += answer.usage
+                self._aside += answer.usage.but(cut_off=0)
                 return answer
             self.failure = "the client left before the upstream answered"
             try:

@@ -63,6 +63,9 @@ class Episodes(Queries):
                     WHERE id IN {LIST}"""
         self._rows(query, error, ids)
 
+    def times_lost(self, id: str) -> int:
+        return int(self._column("SELECT count(*) FROM traces WHERE starts_with(id, ?)", f"{id}-lost-")[0])
+
     def teachable(self, version: str, limit: int, run: str | None = None) -> list[str]:
         """Return the ids of traces to learn from: the newest of this version, and imported ones.
 

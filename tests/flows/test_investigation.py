@@ -78,3 +78,14 @@ def test_trials_leave_the_gate_its_first_round(tmp_path, server):
     done = night(make_coached(tmp_path, server.url, budget={"max_episodes": 8 + 1 + 40}))
     assert "and 1 episodes left" in meta_requests(server)[0]["messages"][1]["content"]
     assert (done.run.episodes, done.proposals[0].status) == (49, "pending")
+
+
+def test_replies_of_the_meta_model_that_are_cut_off_are_named(tmp_path, server):
+    answer = {"choices": [{"index": 0, "message": {"role": "assistant", "content": ""}, "finish_reason": "length"}]}
+    server.script = lambda body: Raw(200, json.dumps(answer)) if body["model"] == "coach" else clerk(body)
+
+    done = night(make_coached(tmp_path, server.url))
+
+    _, second = meta_requests(server)
+    assert "cut off at the token limit" in second["messages"][-1]["content"]
+    assert "raise meta.max_tokens" in done.run.notes[-1]

@@ -43,15 +43,60 @@ def test_with_no_episodes_to_spare_a_repair_goes_to_the_gate_untried(tmp_path, s
     assert [(p.components, p.verdict.final, p.investigation) for p in done.proposals] == [("checkers", True, ())]
 
 
-def test_an_outage_of_the_tools_during_the_gate_is_no_verdict(tmp_path, server):
+@pytest.mark.parametrize(
+    ("closed", "error"),
+    [("search_books renew_book", "503 Service Unavailable"), ("renew_book", "Dienst nicht erreichbar")],
+)
+def test_an_outage_of_the_tools_during_the_gate_is_no_verdict(tmp_path, server, closed, error):
     server.script, sign = librarian, tmp_path / "closed"
-    home = make_library(tmp_path / "home", server.url, options={"closed_if": str(sign)})
+    options = {"closed_if": str(sign), "closed": closed, "error": error}
+    home = make_library(tmp_path / "home", server.url, options=options)
     sign.touch()
 
-    with pytest.raises(RunFailed, match=r"tools were down in 20 of 20 pairs.*503 Service Unavailable"):
+    with pytest.raises(RunFailed, match=f"tools were down in 20 of 20 pairs.*{error}"):
         night(home)
     ((patch,),) = rows(home, "SELECT id FROM patches")
     assert (stored(home, patch).status, rows(home, HELD_OUT)) == ("gating", [(0,)])
     sign.unlink()
 
     assert [(p.id, p.status, p.verdict.gain) for p in night(home).proposals] == [(patch, "pending", 1)]
+
+
+def test_an_outage_of_a_tool_that_only_the_patch_uses_is_no_verdict(tmp_path, server):
+    home = make_library(tmp_path, server.url, options={"closed_if": __file__, "closed": "search_books"})
+    server.script = lambda body: say("It is down.") if "503" in str(body["messages"]) else librarian(body)
+
+    with pytest.raises(RunFailed, match="tools were down in 20 of 20 pairs"):
+        night(home)
+    assert rows(home, HELD_OUT) == [(20,)]
+
+
+def test_an_error_that_belongs_to_some_tasks_does_not_block_the_gate_for_ever(tmp_path, server):
+    server.script = librarian
+    options = {"closed_if": __file__, "closed": "renew_book", "error": "It is unavailable.", "where": "heldout-[2-6]"}
+    home = make_library(tmp_path, server.url, options=options)
+
+    for _ in range(2):
+        with pytest.raises(RunFailed, match="down in 5 of 20 pairs"):
+            night(home)
+
+    assert [(p.status, p.verdict.gain) for p in night(home).proposals] == [("pending", 0.75)]
+
+
+def test_a_repair_whose_trial_met_an_outage_is_tried_again(tmp_path, server):
+    sign = tmp_path / "closed"
+    home = make_library(tmp_path / "home", server.url, options={"closed_if": str(sign), "where": "train"})
+
+    def closing(body):
+        if "Call search_books" in str(body["messages"]):
+            sign.touch()
+        return say("It is down.") if "503" in str(body["messages"]) else librarian(body)
+
+    server.script = closing
+    first = night(home)
+    assert (first.proposals, first.run.dropped) == ([], ())
+    assert any("tools were down in 6 of 6 trials" in note for note in first.run.notes)
+    server.script = librarian
+    sign.unlink()
+
+    assert [p.status for p in night(home).proposals] == ["pending"]

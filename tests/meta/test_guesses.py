@@ -10,14 +10,14 @@ from nightschool.meta.clusters import find_clusters
 from nightschool.meta.guesses import Guesses
 from nightschool.meta.signs import Kind
 from tests.meta.cases import evidence_of, play
-from tests.support.library import Loan
+from tests.support.library import Library, Loan
 from tests.support.server import Raw, call, say
 from tests.support.workspaces import night
 
 
 def episode(*replies, prompt="Renew Emma."):
     script = iter([*replies, say("Done.")])
-    return play(Memory(), Task("t", prompt), Loan(""), lambda _: next(script))
+    return play(Memory(), Task("t", prompt), Loan(Library(), False), lambda _: next(script))
 
 
 def guesses(trace, *others):

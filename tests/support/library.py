@@ -21,7 +21,10 @@ def _takes(*required, optional=()):
 @dataclass
 class Library:
     closed_if: str = ""
-    """While this file exists, every tool answers 503 on held-out tasks."""
+    """While this file exists, the tools in `closed` answer `error` on the tasks whose ids match `where`."""
+    closed: str = "search_books renew_book"
+    error: str = "503 Service Unavailable"
+    where: str = "heldout"
 
     def tasks(self):
         for split, count in (("train", 6), ("heldout", 20)):
@@ -29,12 +32,13 @@ class Library:
                 yield Task(f"{split}-{n}", f"Renew the book {split}ing{'e' * n}.", split=split)
 
     def start(self, task, seed):
-        return Loan(self.closed_if if task.split == "heldout" else "")
+        return Loan(self, bool(re.match(self.where, task.id)))
 
 
 @dataclass
 class Loan:
-    closed_if: str
+    library: Library
+    exposed: bool
     renewed: list = field(default_factory=list)
     instructions = "Serve the readers."
     tools = (
@@ -44,8 +48,8 @@ class Loan:
     )
 
     def call(self, name, arguments):
-        if Path(self.closed_if).is_file():
-            return ToolResult("503 Service Unavailable", ok=False)
+        if self.exposed and name in self.library.closed and Path(self.library.closed_if).is_file():
+            return ToolResult(self.library.error, ok=False)
         if name != "renew_book":
             return ToolResult(json.dumps({"book_id": "B-71"}))
         self.renewed.append(arguments)

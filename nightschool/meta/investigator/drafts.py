@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from nightschool.components.memory import Memory
-from nightschool.components.patches import Patch, PatchMisfit, SkillsPatch, change_of, patch_between
+from nightschool.components.patches import Patch, SkillsPatch, change_of, patch_between
 from nightschool.errors import BadInput
 from nightschool.frozen import digest
 from nightschool.meta.agent import Draft
@@ -49,8 +49,7 @@ class Drafts:
         for step, diagnosis in zip(steps, diagnoses, strict=True):
             patches.append(_as_stored(step.patch, diagnosis, memory))
             memory = patches[-1].apply(memory)
-        trials = [trace for draft in self.written.values() for trace in draft.tried.values()]
-        self.screen.series(patches, trials)
+        self.screen.series(patches, self._trials())
         name = f"D{len(self.written) + 1}"
         self.written[name] = _Written(patches, diagnoses, memory)
         acts = {label: t for label, t in self.casebook.tonight.items() if self.screen.fires(memory, [t])}
@@ -103,23 +102,13 @@ class Drafts:
         draft = self._named(name)
         if not draft.tried and self.bench.tasks and self.episodes_left:
             raise ValueError(f"{name} has not been tried. Try it first")
-        kept = list(range(len(draft.patches)))
-        for place in reversed(range(len(draft.patches))):
-            others = [draft.patches[other] for other in kept if other != place]
-            if others and draft.tried and self._acts_alike(others, draft):
-                kept.remove(place)
+        kept = self.screen.needed(draft.patches, [*draft.tried.values()]) if draft.tried else range(len(draft.patches))
         change = change_of([draft.patches[place] for place in kept])
         first, *later = (draft.diagnoses[place] for place in kept)
-        return Draft(change, self.screen.edit(change), first, rationale, self.author, tuple(later))
+        return Draft(change, self.screen.edit(change), first, rationale, self.author, tuple(later), (), self._trials())
 
-    def _acts_alike(self, patches: Sequence[Patch], draft: _Written) -> bool:
-        evidence = self.screen.evidence
-        try:
-            memory = change_of(patches).apply(evidence.memory)
-        except PatchMisfit:  # A later patch needs the one that was left out.
-            return False
-        traces = [*draft.tried.values(), *evidence.traces]
-        return not any(evidence.replayer.fires(draft.memory, memory, trace) for trace in traces)
+    def _trials(self) -> tuple[Trace, ...]:
+        return tuple(trace for draft in self.written.values() for trace in draft.tried.values())
 
     def _pairs(self, draft: _Written) -> list[tuple[float, float]]:
         return [(t.score or 0, self._today[task].score or 0) for task, t in draft.tried.items() if task in self._today]

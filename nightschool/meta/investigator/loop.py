@@ -18,6 +18,8 @@ from nightschool.traces.trace import Call, Usage
 
 MAX_CALLS = 8
 """The most tool calls of one reply that are answered."""
+MAX_CUT_OFF = 2
+"""The loop ends when this many replies in a row are cut off."""
 ROOM_FOR_REPLIES = 0.3
 """The share of the context that is left for the model's answer."""
 FORGOTTEN = "This result was removed to make room. Ask again if you need it."
@@ -48,6 +50,7 @@ class ToolLoop(ABC):
             {"role": "user", "content": f"{as_json(opening)}\n{self._left(config.max_steps)}"},
         ]
         room = config.context_tokens * (1 - ROOM_FOR_REPLIES) - tokens(as_json(tools))
+        cut_off = 0
         try:
             for steps_left in reversed(range(config.max_steps)):
                 if config.max_usd and self._usd >= config.max_usd:
@@ -57,6 +60,10 @@ class ToolLoop(ABC):
                 answers = await self._answers(calls_of(reply))
                 if self._over:
                     return None
+                cut_off = cut_off + 1 if usage.cut_off else 0
+                if cut_off == MAX_CUT_OFF:
+                    return "the meta model's replies were cut off at its token limit, so raise meta.max_tokens"
+                answers[-1]["content"] += "\nYour reply was cut off at the token limit. Be shorter." * bool(cut_off)
                 answers[-1]["content"] += f"\n{self._left(steps_left)}"
                 messages = _fitted(messages, [for_history(reply, calls_of(reply)), *answers], room)
         except OutOfBudget as limit:
