@@ -36,6 +36,8 @@ class Screen:
     """The keys of the patches already gated on this parent, or rejected by a person."""
     rejected: Collection[str] = ()
     """The keys of those rejected by a person, which may not return as part of a series either."""
+    vetted: Sequence[Patch] = ()
+    """Earlier drafts that passed. When a trial repeats one of their values, that value is not the task's own."""
 
     def edit(self, patch: Change) -> Memory:
         """The screens that a person's own edit faces too. Gives the patched memory."""
@@ -51,7 +53,9 @@ class Screen:
             raise Screened("the same patch has been tried on this version")
         if any(patch_key(own) in self.rejected for own in patches_of(patch)):
             raise Screened("a person has rejected one of its patches")
-        if leaked := _leaked(_added_text(self.evidence.memory, patch), self.evidence):
+        leaked = _leaked(_added_text(self.evidence.memory, patch), self.evidence)
+        earlier = "\n".join(_added_text(self.evidence.memory, own) for own in self.vetted)
+        if leaked := [literal for literal in leaked if not mentions(earlier, literal)]:
             raise Screened(f"it holds {leaked[0]!r}, which belongs to one task and cannot help on others")
         return candidate
 

@@ -93,3 +93,11 @@ def test_a_rejected_patch_does_not_return_inside_a_series(screen):
     rejected, board = advice("Say sorry."), WorkingMemoryPatch(board="next")
     with pytest.raises(Screened, match="a person has rejected"):
         replace(screen, rejected={patch_key(rejected)}).series([board, rejected], ())
+
+
+def test_a_value_that_a_trial_took_from_an_earlier_draft_is_no_leak(screen):
+    first, revised = advice("Refund by 2031-05-06."), advice("Always refund by 2031-05-06.")
+    trial = Trace(id="trial", task="t10", steps=(made("refund", "Refunded.", by="2031-05-06"),))
+    with pytest.raises(Screened, match="belongs to one task"):
+        screen.series([revised], [trial])
+    assert replace(screen, vetted=[first]).series([revised], [trial]).skills

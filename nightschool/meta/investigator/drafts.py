@@ -1,7 +1,7 @@
 """The investigator's drafts: screening and replaying them, trying them on the bench, and handing one to the gate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
@@ -49,7 +49,8 @@ class Drafts:
         for step, diagnosis in zip(steps, diagnoses, strict=True):
             patches.append(_as_stored(step.patch, diagnosis, memory))
             memory = patches[-1].apply(memory)
-        self.screen.series(patches, self._trials())
+        vetted = [patch for draft in self.written.values() for patch in draft.patches]
+        replace(self.screen, vetted=vetted).series(patches, self._trials())
         name = f"D{len(self.written) + 1}"
         self.written[name] = _Written(patches, diagnoses, memory)
         acts = {label: t for label, t in self.casebook.tonight.items() if self.screen.fires(memory, [t])}
