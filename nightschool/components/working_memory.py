@@ -1,10 +1,11 @@
 """The working-memory schema: what the state holds, and how much of it the agent is shown."""
 
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from nightschool.components.conditions import Condition
+from nightschool.components.conditions import MAX_LENGTH, Condition
 from nightschool.components.entry import Entry, unique
 from nightschool.frozen import Frozen, optional
 
@@ -21,14 +22,42 @@ Scope = Literal["goal", "task"]
 Attempts = Annotated[int, Field(ge=1, le=20)]
 
 
+@lru_cache(maxsize=1024)
+def compiled(pattern: str) -> Any:
+    """RE2 takes time in proportion to the text, whoever wrote the pattern."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise ValueError(f"is not a valid RE2 pattern: {error.args[0].decode(errors='replace')}") from None
+
+
+def _compiles(pattern: str) -> str:
+    return compiled(pattern) and pattern
+
+
 class StateField(Entry):
-    """A typed value that a tool's successful result fills. Conditions read it as `fields.NAME`."""
+    """A typed value from a result or from the user. Conditions read `fields.NAME`, and advice `{fields.NAME}`."""
 
     name: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$", max_length=64)]
     type: Literal["string", "number", "boolean", "list"] = "string"
-    tool: str
+    tool: str = ""
+    """The tool whose successful results fill it. Empty for the user's messages."""
     path: str = ""
     """Dotted keys into a JSON result, or the word before the value in a `key: value` text. Empty for all."""
+    pattern: Annotated[str, Field(max_length=MAX_LENGTH), AfterValidator(_compiles)] = optional("")
+    """An RE2 pattern. The value is the first group that matched, and a list has one for every match."""
+    when: Condition | None = optional(None)
+    """Must be true of the call or the message, as in `args.name == fields.owner`."""
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if not (self.tool or self.pattern):
+            raise ValueError("a field needs a `tool`, or a `pattern` to find it in the user's messages")
+        return self
 
 
 class Phase(Entry):

@@ -11,6 +11,7 @@ from nightschool.traces.trace import Call, Goal, State
 FINISHED = "All requests are done."
 WRITES_HELD = "Only your reads were executed."
 ONLY_READS_RAN = f"{WRITES_HELD} If a write is needed, make it now, with the values that they gave."
+_PLACEHOLDER = re.compile(r"\{(fields\.)?(\w+)\}")
 _CHOICE = "Ask the user, or decline with a reason, if that is the right thing to do."
 
 
@@ -46,10 +47,26 @@ def not_finished(goal: Goal | None, schema: WorkingMemory, conversation: bool) -
     return f"Not finished yet: {goal.text}" + (f" {_CHOICE}" if conversation else "")
 
 
-def filled_in(template: str, call: Call | None) -> str:
-    """Plain substitution of `{argument}`, never `str.format`, which can reach attributes."""
-    values = call.arguments if call else {}
-    return re.sub(r"\{(\w+)\}", lambda m: str(values[m[1]])[:200] if m[1] in values else m[0], template)
+def filled_in(template: str, call: Call | None, state: State) -> str:
+    """Plain substitution of `{argument}` and `{fields.name}`, never `str.format`, which can reach attributes."""
+
+    def value(match: re.Match[str]) -> str:
+        if match[1]:
+            return _spelled(state.fields[match[2]]) if match[2] in state.fields else match[0]
+        return str(call.arguments[match[2]])[:200] if call and match[2] in call.arguments else match[0]
+
+    return _PLACEHOLDER.sub(value, template)
+
+
+def unfilled(template: str, state: State) -> list[str]:
+    """The fields that a text names and the state lacks."""
+    return [name for is_field, name in _PLACEHOLDER.findall(template) if is_field and name not in state.fields]
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_spelled, value))
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False).removesuffix(".0")
 
 
 def compose(note: str, board: str, advice: Sequence[str], max_tokens: int) -> str:

@@ -1,15 +1,17 @@
-"""Filling the schema's typed fields from tool results."""
+"""Filling the schema's typed fields from tool results and from the user's messages."""
 
 import json
 import math
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from nightschool.components.conditions import plain
-from nightschool.components.working_memory import StateField
+from nightschool.components.working_memory import StateField, compiled
 
 MAX_VALUE_LENGTH = 500
+MAX_ITEMS = 100
 
 
 def parsed(content: str) -> Any:
@@ -21,8 +23,8 @@ def parsed(content: str) -> Any:
 
 
 def filled(fields: Sequence[StateField], tool: str, content: str) -> dict[str, Any]:
-    """A value that is absent or of the wrong type fills nothing."""
-    values = {f.name: _typed(_found(content, f.path), f.type) for f in fields if f.tool == tool}
+    """A value that is absent or of the wrong type fills nothing. The user's messages have no `tool`."""
+    values = {f.name: _typed(_matched(_found(content, f.path), f), f.type) for f in fields if f.tool == tool}
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -40,6 +42,15 @@ def _found(content: str, path: str) -> Any:
     return value
 
 
+def _matched(value: Any, field: StateField) -> Any:
+    if value is None or not field.pattern:
+        return value
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    matches = islice(compiled(field.pattern).finditer(text), MAX_ITEMS if field.type == "list" else 1)
+    found = [next(filter(None, match.groups()), match[0])[:MAX_VALUE_LENGTH] for match in matches]
+    return (found if field.type == "list" else found[0]) if any(found) else None
+
+
 def _typed(value: Any, kind: str) -> Any:
     if value is None:
         return None
@@ -48,7 +59,7 @@ def _typed(value: Any, kind: str) -> Any:
     if kind == "boolean":
         return {"true": True, "yes": True, "false": False, "no": False}.get(str(value).lower())
     if kind == "list":
-        return value[:100] if isinstance(value, list) else None
+        return value[:MAX_ITEMS] if isinstance(value, list) else None
     try:
         number = float(value)
     except (TypeError, ValueError):

@@ -36,6 +36,7 @@ class Kernel:
         known = len(self.state.goals)
         self._seen.hear(text)
         self._draw_goals(text, listed)
+        self._fill(None, text)
         if self._schema.runbooks:
             for goal in [*self.state.goals[known:], *([None] if self._turns == 1 else [])]:
                 key, facts = goal.id if goal else None, self.facts(goal=goal)
@@ -103,8 +104,8 @@ class Kernel:
         goal = self._bound(call)
         proposed = self._propose(goal, call, ok) if goal else None
         rulings: list[Ruling] = []
-        if ok and (values := filled(self._schema.fields, call.name, content)):
-            self.state = self.state.but(fields=self.state.fields | values)
+        if ok:
+            self._fill(call, content)
         made = {"tool": plain(call.name), "args": plain(call.arguments)}
         if ok and goal and goal.status in _UNSETTLED and goal.id in self._progress:
             rulings = self._advance(goal, call, content, made)
@@ -154,6 +155,15 @@ class Kernel:
             "text": "",
             **self._seen.facts(call),
         }
+
+    def _fill(self, call: Call | None, content: str) -> None:
+        """Fills the fields in order, from a call's result or from a message of the user."""
+        tool = call.name if call else ""
+        for field in (field for field in self._schema.fields if field.tool == tool):
+            if field.when and not rule(field.name, field.when, self.facts(call, content if call else "")).passed:
+                continue
+            if values := filled([field], tool, content):
+                self.state = self.state.but(fields=self.state.fields | values)
 
     def _advance(
         self, goal: Goal | None, call: Call | None = None, result: str = "", made: dict[str, Any] | None = None

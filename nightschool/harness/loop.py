@@ -225,7 +225,7 @@ class Loop:
     def _holds_words(self, text: str) -> bool:
         reviewed = self._kernel.review_words(text)
         self._note_rulings([ruling for _, ruling in reviewed])
-        if not (objections := [note for note, ruling in reviewed if not ruling.passed]):
+        if not (objections := [board.filled_in(note, None, self.state) for note, own in reviewed if not own.passed]):
             return False
         if self._refused_stops >= MAX_REFUSED_STOPS:
             self._note_rulings(
@@ -273,7 +273,7 @@ class Loop:
         self._retrieve("drafted_write", call)
         reviewed = self._kernel.review(call)
         self._note_rulings([ruling for _, ruling in reviewed])
-        notes = [(board.filled_in(message, call), ruling.check) for message, ruling in reviewed if not ruling.passed]
+        notes = [(board.filled_in(note, call, self.state), own.check) for note, own in reviewed if not own.passed]
         firsts = {check.name: check.first for check in self._memory.checkers.on("pre_write", call.name) if check.first}
         self._next.reads |= {note: firsts[check] for note, check in notes if check in firsts}
         return [note for note, _ in notes]

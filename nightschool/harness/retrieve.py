@@ -8,9 +8,9 @@ from nightschool.components.entry import tokens
 from nightschool.components.memory import Memory
 from nightschool.components.retrieval import MIN_STRENGTH, Rule
 from nightschool.components.skills import Skill
-from nightschool.harness.board import filled_in
+from nightschool.harness.board import filled_in, unfilled
 from nightschool.harness.kernel import Kernel
-from nightschool.traces.trace import Call, Delivery, Event
+from nightschool.traces.trace import Call, Delivery, Event, State
 
 MAX_PASSED_OVER = 5
 NO_RULE = "no rule delivers it on this event"
@@ -52,20 +52,22 @@ class Parcel:
             reasons |= {s.name: f"over the limit of rule {rule.name}" for s in matched[rule.limit :][:MAX_PASSED_OVER]}
             named = [memory.library[name] for name in rule.skills if name in memory.library]
             for skill in [*named, *matched[: rule.limit]]:
-                reason = ALREADY_READ if skill.name in read else objection or self._add(skill, event, rule, call)
+                reason = ALREADY_READ if skill.name in read else objection or self._add(skill, rule, call, kernel.state)
                 reasons[skill.name] = reason
         self.passed_over += [
             Delivery(skill=name, event=event, reason=why) for name, why in reasons.items() if name not in self.texts
         ]
 
-    def _add(self, skill: Skill, event: Event, rule: Rule, call: Call | None) -> str:
+    def _add(self, skill: Skill, rule: Rule, call: Call | None, state: State) -> str:
         if skill.name not in self.texts:
-            text = filled_in(skill.body or skill.description, call)
+            if missing := unfilled(skill.body or skill.description, state):
+                return f"the field {missing[0]} is not filled"
+            text = filled_in(skill.body or skill.description, call, state)
             if tokens(text) + 1 > self.budget:
                 return OVER_BUDGET
             self.budget -= tokens(text) + 1
             self.texts[skill.name] = text
-            self.delivered.append(Delivery(skill=skill.name, event=event, reason=rule.name))
+            self.delivered.append(Delivery(skill=skill.name, event=rule.event, reason=rule.name))
         return ""
 
 

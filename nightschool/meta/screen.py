@@ -19,7 +19,7 @@ from nightschool.meta.provenance import Provenance
 from nightschool.records.runs import Origin
 from nightschool.traces.trace import Trace
 
-MAX_OPERATIONS = 8
+MAX_OPERATIONS = 12
 MAX_PATCH_TOKENS = 2000
 MAX_SKILL_TOKENS = 400
 
@@ -56,7 +56,8 @@ class Screen:
         leaked = _leaked(_added_text(self.evidence.memory, patch), self.evidence)
         earlier = "\n".join(_added_text(self.evidence.memory, own) for own in self.vetted)
         if leaked := [literal for literal in leaked if not mentions(earlier, literal)]:
-            raise Screened(f"it holds {leaked[0]!r}, which belongs to one task and cannot help on others")
+            others = f" (and so do {', '.join(map(repr, leaked[1:6]))})" if leaked[1:] else ""
+            raise Screened(f"it holds {leaked[0]!r}, which belongs to one task and cannot help on others{others}")
         return candidate
 
     def series(self, patches: Sequence[Patch], trials: Sequence[Trace]) -> Memory:

@@ -24,7 +24,7 @@ def test_a_general_patch_that_fires_passes():
         (skill(description=f"As in {FOUND.failing[0].task}."), "belongs to one task"),
         (skill(errors=("is on fire",)), "changes no request"),
         (skill(body="word " * 400), "longer than 400 tokens"),
-        (SkillsPatch(put=tuple(INSPECT.but(name=f"s{n}") for n in range(9))), "more than 8 operations"),
+        (SkillsPatch(put=tuple(INSPECT.but(name=f"s{n}") for n in range(13))), "more than 12 operations"),
         (SkillsPatch(remove=("absent",)), "no entry named absent"),
         (WorkingMemoryPatch(board="next"), "changes nothing"),
     ],

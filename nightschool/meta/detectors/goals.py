@@ -58,7 +58,7 @@ def _fields(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
         step = trace.steps[move.step]
         for field in schema.fields if step.before and step.after and move.seen.ok else ():
             assert step.before and step.after
-            if field.tool == move.call.name and field.name not in step.after.fields:
+            if field.tool == move.call.name and not field.when and field.name not in step.after.fields:
                 yield Sign(Kind.EMPTY_FIELD, move.step, move.quote, field.name)
             shown = step.before.fields.get(field.name)
             if (

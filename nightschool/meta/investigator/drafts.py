@@ -13,6 +13,7 @@ from nightschool.meta.agent import Draft
 from nightschool.meta.bench import MAX_TRIED_TASKS, Bench
 from nightschool.meta.investigator.actions import Step, TryDraft
 from nightschool.meta.investigator.casebook import Casebook
+from nightschool.meta.investigator.documents import shortened
 from nightschool.meta.screen import Screen, Screened
 from nightschool.records.diagnosis import Diagnosis
 from nightschool.traces.trace import Trace
@@ -60,7 +61,7 @@ class Drafts:
             "acts_in_passing": [label for label, trace in acts.items() if trace.passed][:LISTED_EPISODES],
             "passing_episodes_with_a_write_held": self.screen.would_hold(memory),
             "conditions_that_could_not_be_evaluated": self._broken(memory, [*acts.values()][:LISTED_EPISODES]),
-        }
+        } | ({"fields_in_replay": self._fields(memory)} if memory.working_memory.fields else {})
 
     async def run(self, asked: TryDraft) -> list[dict[str, Any]]:
         """Tries a draft. Unless it has met a task that passes today, one is added, so that harm can show."""
@@ -113,6 +114,12 @@ class Drafts:
 
     def _pairs(self, draft: _Written) -> list[tuple[float, float]]:
         return [(t.score or 0, self._today[task].score or 0) for task, t in draft.tried.items() if task in self._today]
+
+    def _fields(self, memory: Memory) -> dict[str, Any]:
+        """What the fields come to in some recorded episodes, so that a wrong pattern costs no trial."""
+        labelled = [*self.casebook.tonight.items()][:LISTED_EPISODES]
+        ends = {label: self.screen.evidence.replayer.steps(memory, trace)[-1:] for label, trace in labelled}
+        return {label: shortened(end[0].after.fields, 80, 12) for label, end in ends.items() if end and end[0].after}
 
     def _broken(self, memory: Memory, traces: Sequence[Trace]) -> list[str]:
         steps = [step for trace in traces for step in self.screen.evidence.replayer.steps(memory, trace)]
