@@ -16,6 +16,7 @@ from nightschool.workspace import WorkspaceFolder
 
 if TYPE_CHECKING:
     from nightschool.results.doctor import Health
+    from nightschool.results.replay import Replayed
     from nightschool.results.scores import Comparison, Demo, SealedTest
     from nightschool.results.traces import Findings, Ingested
 
@@ -35,11 +36,11 @@ class Workspace:
         self._observer = observer or Observer()
 
     @staticmethod
-    def init(folder: StrPath = ".", *, skills: StrPath | None = None) -> NewWorkspace:
-        """Makes a workspace. `skills` is an Agent Skills folder to start from."""
+    def init(folder: StrPath = ".", *, skills: StrPath | None = None, memory: StrPath | None = None) -> NewWorkspace:
+        """Makes a workspace. It may start from `skills`, an Agent Skills folder, or from an exported `memory`."""
         from nightschool.scaffold.init import init
 
-        return init(Path(folder).absolute(), _path(skills))
+        return init(Path(folder).absolute(), _path(skills), _path(memory))
 
     @staticmethod
     def demo(
@@ -181,6 +182,12 @@ class Workspace:
         from nightschool.review.diagnose import diagnose
 
         return _run(diagnose(self._open(), meta, self._observer))
+
+    def replay(self, *paths: StrPath, memory: StrPath | None = None) -> Replayed:
+        """Shows what the active memory, or the one in the folder `memory`, would have done in recorded episodes."""
+        from nightschool.review.replay import replay
+
+        return replay(self._open(), list(map(Path, paths)), _path(memory))
 
     def _open(self) -> WorkspaceFolder:
         return WorkspaceFolder.open(self.root)

@@ -1,9 +1,10 @@
 """An opened workspace: its config, and where its files are. The public `Workspace` in api.py wraps this."""
 
+import logging
 import os
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from os import PathLike
 from pathlib import Path
 
@@ -24,6 +25,8 @@ class WorkspaceFolder:
         root = Path(folder).absolute()
         if not (root / CONFIG_FILE).is_file():
             raise BadInput(f"{root} has no {CONFIG_FILE}. Run `nightschool init`, or pass --workspace DIR.")
+        if (root / "memory" / "working_memory.yaml").exists():
+            _warn_of_stray_memory(root / "memory")
         return cls(root, load_config(root / CONFIG_FILE))
 
     @property
@@ -48,3 +51,12 @@ class WorkspaceFolder:
     @cached_property
     def spool(self) -> Spool:
         return Spool(self.data / "spool", self.redactor)
+
+
+@cache
+def _warn_of_stray_memory(folder: Path) -> None:
+    logging.getLogger("nightschool").warning(
+        "The memory files that lie directly in %s are not used, because that folder holds versions. Move them out, "
+        "and pass their folder to `nightschool propose`, or to `nightschool init --memory` for a new workspace.",
+        folder,
+    )

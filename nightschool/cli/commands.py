@@ -33,9 +33,10 @@ def init(
     call: Call,
     folder: Folder = None,
     skills: Annotated[str | None, Option(metavar="DIR", help="Start from this Agent Skills folder.")] = None,
+    memory: Annotated[str | None, Option(metavar="DIR", help="Start from this exported memory.")] = None,
 ) -> object:
     """Make a workspace with a config and a sample environment."""
-    return nightschool.Workspace.init(folder or call.folder or ".", skills=skills)
+    return nightschool.Workspace.init(folder or call.folder or ".", skills=skills, memory=memory)
 
 
 @command
@@ -180,6 +181,16 @@ def ingest(
 def diagnose(call: Call, no_meta: Annotated[bool, Option("--no-meta", help="Ask no meta model.")] = False) -> object:
     """Rank the stored failures and say what is to blame. Changes nothing."""
     return call.workspace.diagnose(meta=not no_meta)
+
+
+@command
+def replay(
+    call: Call,
+    paths: Annotated[list[str], Argument(help="Files, gzip files or folders.")],
+    memory: Annotated[str | None, Option(metavar="DIR", help="By default, the active memory.")] = None,
+) -> object:
+    """Show what a memory would have said and held in recorded episodes."""
+    return call.workspace.replay(*paths, memory=memory)
 
 
 @command

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nightschool.components.entry import tokens
-from nightschool.components.memory import Memory, read_skills
+from nightschool.components.memory import Memory, read_memory, read_skills
 from nightschool.components.versions import Version
 from nightschool.config import CONFIG_FILE
 from nightschool.errors import BadInput
@@ -15,13 +15,16 @@ from nightschool.workspace import WorkspaceFolder
 TEMPLATES = Path(__file__).parent / "templates"
 
 
-def init(root: Path, skills: Path | None) -> NewWorkspace:
-    if (root / CONFIG_FILE).exists() and (not skills or WorkspaceFolder.open(root).versions.active_id()):
+def init(root: Path, skills: Path | None, exported: Path | None = None) -> NewWorkspace:
+    if skills and exported:
+        raise BadInput("Give --skills or --memory, but not both. A memory has its skills in its own skills folder.")
+    if (root / CONFIG_FILE).exists() and (not (skills or exported) or WorkspaceFolder.open(root).versions.active_id()):
         raise BadInput(f"{root} is already a workspace. Name another folder, or change this one with `propose`.")
     notes: list[str] = []
     memory = read_skills(skills, notes.append) if skills and skills.is_dir() else Memory()
     if skills and not memory.skills:
         raise BadInput("\n".join([f"{skills} holds no skill. Name a folder of NAME/SKILL.md files.", *notes]))
+    memory = read_memory(exported) if exported else memory
     root.mkdir(parents=True, exist_ok=True)
     for name in (CONFIG_FILE, "my_env.py"):
         if not (root / name).exists():
@@ -34,5 +37,8 @@ def init(root: Path, skills: Path | None) -> NewWorkspace:
         for skill in memory.skills
         if (size := tokens(skill.body or skill.description) + 1) > budget
     ]
-    count, idle = len(memory.skills), sum(not skill.tools and not skill.errors for skill in memory.skills)
-    return NewWorkspace(workspace=root, version=version.id, skills=count, notes=notes, without_trigger=idle)
+    named = {name for rule in memory.retrieval.rules for name in rule.skills}
+    idle = sum(not (skill.tools or skill.errors or skill.name in named) for skill in memory.skills)
+    return NewWorkspace(
+        workspace=root, version=version.id, skills=len(memory.skills), notes=notes, without_trigger=idle
+    )

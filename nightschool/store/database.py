@@ -1,5 +1,6 @@
 """Opens the database for short transactions. DuckDB admits one process at a time, so never call a model inside one."""
 
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -64,7 +65,12 @@ def transaction(workspace: WorkspaceFolder) -> Iterator[Store]:
             connection.begin()
             migrate(connection, str(path))
             store = Store(connection)
-            _point_to_active(store, workspace)
+            if overruled := _point_to_active(store, workspace):
+                logging.getLogger("nightschool").warning(
+                    "memory/ACTIVE named %r, which is not the version in the log, so it was set back. "
+                    "To change the version, use `nightschool approve` or `nightschool rollback`.",
+                    overruled[:64],
+                )
             yield store
             connection.commit()
             _point_to_active(store, workspace)
@@ -105,12 +111,17 @@ def _engine(path: Path, process: int) -> duckdb.DuckDBPyConnection:
     return duckdb.connect(config=_SETTINGS | {"temp_directory": f"{path}.tmp"})
 
 
-def _point_to_active(store: Store, workspace: WorkspaceFolder) -> None:
-    """Make the active-version file agree with the audit log. This also completes an approval that was killed."""
+def _point_to_active(store: Store, workspace: WorkspaceFolder) -> str | None:
+    """Make the active-version file agree with the audit log, and return the other version that it named, if any.
+
+    This also completes an approval that was killed.
+    """
     active = store.ledger.active_version()
     try:
         pointed = workspace.versions.active_id()
     except BadInput:
         pointed = None  # A damaged pointer is written again.
-    if active and active != pointed:
-        workspace.versions.activate(active)
+    if not active or active == pointed:
+        return None
+    workspace.versions.activate(active)
+    return pointed
