@@ -18,7 +18,7 @@ from nightschool.llm.constrained import Constrained
 from nightschool.llm.failures import AgentOverran, CallFailed, ModelDown
 from nightschool.llm.limit import Limit
 from nightschool.llm.local.memo import Memo
-from nightschool.llm.local.server import serving
+from nightschool.llm.local.server import in_any_order, serving
 from nightschool.llm.local.weights import CALLS_TOOLS, gguf_file, is_local
 from nightschool.traces.chat import Message, is_cut_off, text_of
 from nightschool.traces.redact import Redactor
@@ -67,6 +67,8 @@ class Model:
     async def complete(self, body: dict[str, Any], *, conversation: bool = False) -> Reply:
         """`body` is an OpenAI chat request. A `seed` is dropped for a provider that takes none."""
         body = self._defaults | {k: v for k, v in body.items() if k != "seed" or self._takes_seed}
+        if self._style == "native" and self.config.model in CALLS_TOOLS and body.get("tools"):
+            return await self._watched(in_any_order(body))
         if self._style == "native" or not body.get("tools"):
             return await self._watched(body)
         constrained = Constrained(body["tools"], self._style, conversation)

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+from typing import Any
 
 from nightschool.errors import RunFailed
 
@@ -26,6 +27,7 @@ PROMPT_CACHE_MIB = 2048
 """Earlier prompts are kept, so that tasks with different tools do not make the server read each list again."""
 GUESSING = ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "3", "--spec-ngram-simple-size-m", "7")
 """An agent copies much of what it writes from its prompt, so the server can guess ahead from there."""
+_ANY_OBJECT = {"type": "object", "additionalProperties": True}
 
 
 def server_name() -> str:
@@ -63,6 +65,19 @@ def serving(weights: Path, slots: int = 1) -> Iterator[tuple[str, str]]:
                 )
             time.sleep(0.1)
         yield f"http://127.0.0.1:{port}/v1", key
+
+
+def in_any_order(body: dict[str, Any]) -> dict[str, Any]:
+    """A request whose calls may give their arguments in any order. The prompt stays as it was.
+
+    The server holds a call to its tool's schema, and to the order of the properties there. A model that began with a
+    later property could never write an earlier one, and was made to invent values for those that follow instead.
+    """
+    loose = [
+        {"type": "function", "function": {"name": tool["function"]["name"], "parameters": _ANY_OBJECT}}
+        for tool in body["tools"]
+    ]
+    return body | {"tools": loose, "extra_body": {"chat_template_kwargs": {"tools": body["tools"]}}}
 
 
 def _is_ready(port: int) -> bool:
