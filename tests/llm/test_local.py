@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from nightschool.components.versions import Version
+from nightschool.config import AgentConfig
 from nightschool.envs.runner import ReferenceRunner
 from nightschool.errors import BadInput, RunFailed
 from nightschool.llm.local.server import serving
 from nightschool.llm.local.weights import gguf_file
-from nightschool.llm.model import connect
+from nightschool.llm.model import Model, connect
 from nightschool.traces.trace import Trace
 from tests.harness.driver import memory
 from tests.support.server import call
@@ -95,3 +96,17 @@ def test_the_real_local_model_works_at_the_order_desk(tmp_path):
     assert trace.ending in ("stopped", "step_limit") and trace.score is not None and not trace.faults
     assert any(seen.ok and seen.goal for _, seen in trace.observations())
     assert trace.usage.output_tokens > 0 and trace.usage.usd == 0
+
+
+def test_the_3b_model_reads_whole_schemas_but_is_not_held_to_the_order_of_their_properties(server):
+    properties = {"status": {"type": "string"}, "owner": {"type": "string"}}
+    tools = [{"type": "function", "function": {"name": "find", "parameters": {"properties": properties}}}]
+    server.script = lambda _: call("find", owner="Lena", status="open")
+    route = {"model": "openai/local", "api_base": server.url, "api_key": "none"}
+
+    model = Model(AgentConfig(model="local/smollm3-3b"), route)
+    asyncio.run(model.complete({"messages": [{"role": "user", "content": "Go"}], "tools": tools}))
+
+    (sent,) = server.requests
+    assert sent["chat_template_kwargs"] == {"tools": tools}
+    assert [tool["function"]["name"] for tool in sent["tools"]] == ["find"] and "owner" not in str(sent["tools"])
