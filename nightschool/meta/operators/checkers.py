@@ -9,13 +9,15 @@ from nightschool.components.patches import CheckersPatch
 from nightschool.contract import Tool
 from nightschool.harness.goals import verb
 from nightschool.meta.clusters import Cluster
-from nightschool.meta.detectors.contrasts import CONFIRMATION
+from nightschool.meta.detectors.contrasts import CONFIRMATION, RESERVATION
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.guesses import Guesses
 from nightschool.meta.operators.wording import entry_name, goal_names, matches, template
 from nightschool.meta.reading import hollow, moves, named_tools, parameters_of, required_of, shared_arguments
 from nightschool.meta.screen import MAX_OPERATIONS
 from nightschool.meta.signs import Kind
+
+CONSENT = f"turns > 1 && user.matches({json.dumps(CONFIRMATION)}) && !user.matches({json.dumps(RESERVATION)})"
 
 _WHY = {
     Kind.UNSEEN_VALUE: "Hold a write that has a made-up value, and say where to find the real one.",
@@ -68,7 +70,7 @@ def _checks(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
             require, message = '!(status in ["", "withdrawn", "declined"])', "The user has no open request for that."
             yield Check(name="only-what-is-asked", kind="pre_write", tools=tools, require=require, message=message)
         case Kind.UNCONFIRMED:
-            require = f"turns > 1 && user.matches({json.dumps(CONFIRMATION)})"
+            require = CONSENT
             message = "First ask the user to confirm this."
             yield Check(name="confirm-first", kind="pre_write", tools=tools, require=require, message=message)
         case Kind.UNSEEN_VALUE:

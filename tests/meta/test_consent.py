@@ -1,0 +1,18 @@
+"""The check that the rules write against an unconfirmed write."""
+
+import pytest
+
+from nightschool.components.checkers import Check
+from nightschool.meta.operators.checkers import CONSENT
+from tests.harness.driver import Driver, memory
+
+ASK = Check(name="confirm-first", kind="pre_write", require=CONSENT, message="Ask first.")
+AGREES = ["Yes.", "Yes, I confirm.", "Please proceed.", "OK, go ahead", "I confirm the refund."]
+DOES_NOT = ["No, do not proceed.", "I'm not sure.", "Is it ok?", "Okay, don\u2019t.", "Yes, but only if it is free."]
+
+
+@pytest.mark.parametrize("answer", [*AGREES, *DOES_NOT])
+def test_a_refusal_or_a_doubt_is_no_consent(answer):
+    driver = Driver("Refund order 12.", memory(checks=[ASK]), conversation=True)
+    driver.say("Shall I refund it?", answer)
+    assert driver.call("refund", order=12) == (answer in AGREES)
