@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from nightschool.components.patches import patches_of
 from nightschool.config import MetaConfig
 from nightschool.frozen import Described
 from nightschool.meta.agent import Draft
@@ -73,8 +74,8 @@ class Investigator(ToolLoop):
 
     def _submitted(self, name: str, rationale: str, lesson: str = "") -> Finding:
         draft, account = self._drafts.submit(name, rationale), self._account(name)
-        if idle := len(self._drafts.written[name].patches) - 1 - len(draft.later_diagnoses):
-            account += (f"{idle} of its patches made no difference in any episode, and so were left out.",)
+        idle = (patch for patch in self._drafts.written[name].patches if patch not in patches_of(draft.patch))
+        account += tuple(f"A patch to {p.component} made no difference in replay, and was left out." for p in idle)
         return Finding(draft._replace(investigation=account), account, lesson)
 
     def _account(self, submitted: str | None) -> tuple[str, ...]:
