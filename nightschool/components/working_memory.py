@@ -52,6 +52,8 @@ class StateField(Entry):
     """An RE2 pattern. The value is the first group that matched, and a list has one for every match."""
     when: Condition | None = optional(None)
     """Must be true of the call or the message, as in `args.name == fields.owner`."""
+    keep: bool = optional(False)
+    """What a pattern caught is forgotten when the user speaks again, unless this is true."""
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:

@@ -48,14 +48,18 @@ def not_finished(goal: Goal | None, schema: WorkingMemory, conversation: bool) -
 
 
 def filled_in(template: str, call: Call | None, state: State) -> str:
-    """Plain substitution of `{argument}` and `{fields.name}`, never `str.format`, which can reach attributes."""
+    """Plain substitution of `{argument}` and `{fields.name}`, never `str.format`, which can reach attributes.
+
+    A sentence that names an unfilled field is left out, since a small model would copy the placeholder.
+    """
 
     def value(match: re.Match[str]) -> str:
         if match[1]:
-            return _spelled(state.fields[match[2]]) if match[2] in state.fields else match[0]
+            return _spelled(state.fields[match[2]])
         return str(call.arguments[match[2]])[:200] if call and match[2] in call.arguments else match[0]
 
-    return _PLACEHOLDER.sub(value, template)
+    sentences = re.split(r"(?<=[.!?]\s)", template)
+    return _PLACEHOLDER.sub(value, "".join(own for own in sentences if not unfilled(own, state)))
 
 
 def unfilled(template: str, state: State) -> list[str]:

@@ -46,9 +46,9 @@ def _matched(value: Any, field: StateField) -> Any:
     if value is None or not field.pattern:
         return value
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    matches = islice(compiled(field.pattern).finditer(text), MAX_ITEMS if field.type == "list" else 1)
-    found = [next(filter(None, match.groups()), match[0])[:MAX_VALUE_LENGTH] for match in matches]
-    return (found if field.type == "list" else found[0]) if any(found) else None
+    caught = (next(filter(None, match.groups()), match[0]) for match in compiled(field.pattern).finditer(text))
+    found = [own[:MAX_VALUE_LENGTH] for own in islice(filter(None, caught), MAX_ITEMS if field.type == "list" else 1)]
+    return (found if field.type == "list" else found[0]) if found else None
 
 
 def _typed(value: Any, kind: str) -> Any:

@@ -36,6 +36,9 @@ class Kernel:
         known = len(self.state.goals)
         self._seen.hear(text)
         self._draw_goals(text, listed)
+        # A value that was caught for one request must not be quoted in the advice for the next.
+        if stale := {field.name for field in self._schema.fields if field.pattern and not field.keep}:
+            self.state = self.state.but(fields={k: v for k, v in self.state.fields.items() if k not in stale})
         self._fill(None, text)
         if self._schema.runbooks:
             for goal in [*self.state.goals[known:], *([None] if self._turns == 1 else [])]:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from nightschool.components.words import has_phrase, identifiers, mentions, phrases_of
-from nightschool.harness.goals import names_tool
+from nightschool.components.words import has_phrase, identifiers, mentions, phrases_of, stems
 from nightschool.meta.reading import named_tools, parameters_of
 from nightschool.records.runs import Origin
+from nightschool.traces.conventions import name_words
 from nightschool.traces.trace import Call, Trace
 
 COPIED_WORDS = 8
@@ -59,7 +59,9 @@ class Provenance:
 
         "Unlock it first" is let through: that write takes nothing but arguments of the call that was refused.
         """
-        if any(names_tool(self._corpora[person], tool) for person in (INSTRUCTIONS, USER)):
+        name = stems(" ".join(name_words(tool)))
+        said = re.split(r"[.!?]\s|\n", f"{self._corpora[INSTRUCTIONS]}\n{self._corpora[USER]}")
+        if any(name <= stems(sentence) for sentence in said):
             return False
         named = False
         for trace in self._traces:

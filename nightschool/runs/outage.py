@@ -12,7 +12,8 @@ from nightschool.traces.trace import Observation, Trace
 OUTAGE_SHARE = 0.2
 """An outage is when a tool was down on this share of the tasks, beyond the usual one."""
 RERUNS = 2
-"""An error that returns this often on one task, while its tool answers on others, belongs to the task."""
+"""An error that returns this often belongs to the task or the patch, unless its tool fails for the control as well
+and answers nobody."""
 RECENT = 200
 
 
@@ -27,10 +28,13 @@ def set_aside_outage(
     both, training = [*control, *traces], episodes.traces(episodes.teachable(parent, RECENT))
     answering = {seen.call.name for trace in both for _, seen in trace.observations() if seen.ok}
     strange, hit = _strange(control, training), {}
+    dead = {seen.call.name for trace in control for seen in _down(trace, strange)} - answering
     for trace in both:
         errors = _down(trace, strange)
-        if errors and (not control or episodes.times_lost(trace.id) >= RERUNS):
+        if not control:
             errors = [seen for seen in errors if seen.call.name not in answering]
+        elif errors and episodes.times_lost(trace.id) >= RERUNS:
+            errors = [seen for seen in errors if seen.call.name in dead]
         if errors:
             hit[trace.id] = errors
     struck, of = (len({(t.task, t.seed) for t in own}) for own in ([t for t in both if t.id in hit], both))

@@ -62,13 +62,17 @@ def test_an_outage_of_the_tools_during_the_gate_is_no_verdict(tmp_path, server, 
     assert [(p.id, p.status, p.verdict.gain) for p in night(home).proposals] == [(patch, "pending", 1)]
 
 
-def test_an_outage_of_a_tool_that_only_the_patch_uses_is_no_verdict(tmp_path, server):
+def test_an_outage_of_a_tool_that_only_the_patch_uses_is_no_verdict_until_the_third_time(tmp_path, server):
     home = make_library(tmp_path, server.url, options={"closed_if": __file__, "closed": "search_books"})
     server.script = lambda body: say("It is down.") if "503" in str(body["messages"]) else librarian(body)
 
     with pytest.raises(RunFailed, match="tools were down in 20 of 20 pairs"):
         night(home)
     assert rows(home, HELD_OUT) == [(20,)]
+
+    with pytest.raises(RunFailed):
+        night(home)
+    assert [p.status for p in night(home).proposals] == ["not admitted"]
 
 
 def test_an_error_that_belongs_to_some_tasks_does_not_block_the_gate_for_ever(tmp_path, server):

@@ -52,3 +52,23 @@ def test_a_check_quotes_a_field_and_a_value_is_never_filled_in_again():
 def test_a_field_that_could_never_be_filled_is_refused(given, problem):
     with pytest.raises(ValueError, match=problem):
         StateField(name="owner", **given)
+
+
+@pytest.mark.parametrize(("keep", "shown"), [(False, ""), (True, "Refund A1.")])
+def test_what_was_caught_for_one_request_is_not_quoted_for_the_next(keep, shown):
+    remembered = memory([skill(body="Refund {fields.orders}.")], rules=EVERY_TURN, fields=[ORDERS.but(keep=keep)])
+    driver = Driver("Look up Lena's orders.", remembered, conversation=True)
+    driver.call("inspect", json.dumps([{"id": "A1"}]), user="Lena")
+    driver.say("She has one.", "Now refund Raj's.")
+    assert driver.shown() == shown
+
+
+def test_a_check_leaves_out_a_sentence_whose_field_is_not_filled():
+    check = Check(name="act", kind="pre_reply", require="false", message="Go on. Refund {fields.orders}. Be brief.")
+    driver = Driver("Refund them.", memory(checks=[check], fields=[ORDERS]))
+    driver.say("I would.")
+    assert driver.shown() == "Go on. Be brief."
+
+
+def test_an_empty_match_is_no_value():
+    assert advised("Refund order 12.", "Use {fields.n}.", StateField(name="n", pattern=r"\d*")).shown() == "Use 12."

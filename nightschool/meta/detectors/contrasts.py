@@ -11,9 +11,7 @@ from nightschool.meta.reading import Move, final_goals, given, moves, named_tool
 from nightschool.meta.signs import Kind, Sign
 from nightschool.traces.trace import Trace
 
-CONFIRMATION = r"(?i)^\W*(please |i )?(yes|confirm|confirmed|go ahead|proceed|do it|sure|ok|okay)\b"
-RESERVATION = r"(?i)\?|\b(no|not|but|if)\b|n\Wt\b"
-"""Consent opens with a plain yes and has no question, negation or condition. In doubt, the user is asked again."""
+AGREEMENT = "yes|confirm|confirmed|go ahead|proceed|do it|sure|ok|okay"
 MIN_HABIT = 3
 HABIT_SHARE = 0.9
 
@@ -115,7 +113,7 @@ def _preceding(write: Move, trace: Trace) -> set[str]:
     earlier = (seen.call for index, seen in trace.observations() if index < write.step and seen.ok)
     found = {call.name for call in earlier if shared_arguments(call, write.call)} - {write.call.name}
     said = [text for step in trace.steps[: write.step + 1] for text in step.user]
-    agreed = len(said) > 1 and re.search(CONFIRMATION, said[-1]) and not re.search(RESERVATION, said[-1])
+    agreed = len(said) > 1 and re.search(rf"(?i)\b({AGREEMENT})\b", said[-1])
     return found | {_CONFIRMED} if agreed else found
 
 

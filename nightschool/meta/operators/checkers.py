@@ -9,7 +9,7 @@ from nightschool.components.patches import CheckersPatch
 from nightschool.contract import Tool
 from nightschool.harness.goals import verb
 from nightschool.meta.clusters import Cluster
-from nightschool.meta.detectors.contrasts import CONFIRMATION, RESERVATION
+from nightschool.meta.detectors.contrasts import AGREEMENT
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.guesses import Guesses
 from nightschool.meta.operators.wording import entry_name, goal_names, matches, template
@@ -17,7 +17,12 @@ from nightschool.meta.reading import hollow, moves, named_tools, parameters_of, 
 from nightschool.meta.screen import MAX_OPERATIONS
 from nightschool.meta.signs import Kind
 
-CONSENT = f"turns > 1 && user.matches({json.dumps(CONFIRMATION)}) && !user.matches({json.dumps(RESERVATION)})"
+_ONLY_AGREES = rf"(?i)^((please|i)\b[, ]*)?(({AGREEMENT})\b([,.! ]|please\b|i\b)*)+$"
+_YES, _RESERVATION = r"(?i)^\W*yes\b", r"(?i)\?|\b(no|not|never|but|if)\b|n\Wt\b"
+CONSENT = "turns > 1 && (user.matches({}) || user.matches({}) && !user.matches({}))".format(
+    *map(json.dumps, (_ONLY_AGREES, _YES, _RESERVATION))
+)
+"""The message does nothing but agree, or it opens with a yes and has no reservation. In doubt, the agent asks again."""
 
 _WHY = {
     Kind.UNSEEN_VALUE: "Hold a write that has a made-up value, and say where to find the real one.",
