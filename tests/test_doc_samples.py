@@ -25,7 +25,7 @@ def samples(page, language):
 
 def commands(page):
     lines = "".join([*samples(page, "sh"), *samples(page, "console")])
-    found = re.findall(r"(?m)^(?:\$ |uv run --extra local )?nightschool ([^&\n]*)", lines)
+    found = re.findall(r"(?m)^(?:\$ |uv run --extra local )?nightschool ([^&>\n]*)", lines)
     return [shlex.split(line, comments=True) for line in found]
 
 
