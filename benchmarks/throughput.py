@@ -28,8 +28,8 @@ class Stopwatch(Observer):
         self._spans[label] = self._spans.get(label, (now, now))[0], now
 
     @property
-    def seconds(self) -> float:
-        return sum(end - start for start, end in self._spans.values())
+    def seconds(self) -> dict[str, float]:
+        return {label: end - start for label, (start, end) in self._spans.items()}
 
 
 async def bare_rate(url: str) -> float:
@@ -53,9 +53,12 @@ def main() -> None:
         tables = {"options": {"train": 200, "heldout": 400}, "agent": {"concurrency": AT_ONCE}}
         watch, began = Stopwatch(), time.perf_counter()
         run = evolve(make_workspace(Path(folder), url, **tables), watch).run
-        rate, whole = run.usage.calls / watch.seconds, time.perf_counter() - began
+        rollouts, whole = sum(watch.seconds.values()), time.perf_counter() - began
+        rate = run.usage.calls / rollouts
         print(f"Night of {run.episodes:,} episodes: {rate:.1f} calls/s, {rate / IDEAL:.1%} of the ideal")
-        print(f"{run.usage.calls:,} calls in {watch.seconds:.0f} s of rollouts, {whole:.0f} s in all")
+        print(f"{run.usage.calls:,} calls in {rollouts:.0f} s of rollouts, {whole:.0f} s in all")
+        for label, seconds in watch.seconds.items():
+            print(f"  {label}: {seconds:.1f} s")
 
 
 if __name__ == "__main__":
