@@ -26,6 +26,22 @@ def test_a_chain_that_no_single_patch_repairs_becomes_one_series(tmp_path, serve
     assert "from 0% to 100%. It helped." in series.investigation[-1]
 
 
+def test_a_lookup_that_found_nothing_is_made_again_with_the_arguments_that_found_something(tmp_path, server):
+    def picky(body):
+        title, told = body["messages"][1]["content"].split()[-1], body["messages"][-1]["content"]
+        if "Call search_books now" in told and len(title) % 2:
+            return call("search_books", title=title, status="renewed")
+        return librarian(body)
+
+    server.script = picky
+
+    (series,) = night(make_library(tmp_path, server.url)).proposals
+
+    _, skills, _ = patches_of(series.patch)
+    assert skills.put[1].body.endswith("Call search_books again now with only these arguments: title.")
+    assert (series.status, series.verdict.gain) == ("pending", 1)
+
+
 def test_repairs_that_help_on_no_training_task_cost_the_gate_nothing_and_are_not_tried_again(tmp_path, server):
     server.script = lambda body: say("No.") if len(body["messages"]) > 4 else call("renew_book", book_id="12345")
     home = make_library(tmp_path, server.url)

@@ -43,13 +43,15 @@ class Loan:
     instructions = "Serve the readers."
     tools = (
         Tool("get_book", parameters=_takes("book_id")),
-        Tool("search_books", parameters=_takes("title")),
+        Tool("search_books", parameters=_takes("title", optional=("status",))),
         Tool("renew_book", parameters=_takes("book_id", optional=("note",)), writes=True),
     )
 
     def call(self, name, arguments):
         if self.exposed and name in self.library.closed and Path(self.library.closed_if).is_file():
             return ToolResult(self.library.error, ok=False)
+        if "status" in arguments:
+            return ToolResult("[]")
         if name != "renew_book":
             return ToolResult(json.dumps({"book_id": "B-71"}))
         self.renewed.append(arguments)

@@ -1,15 +1,14 @@
 """Skills written from what got past an error, and skills retired for misleading."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 
-from nightschool.components.patches import Change, RetrievalPatch, Series, SkillsPatch
-from nightschool.components.retrieval import Rule
+from nightschool.components.patches import Change, SkillsPatch
 from nightschool.components.skills import Skill
 from nightschool.meta.clusters import CITATIONS, Cluster
 from nightschool.meta.evidence import Evidence
+from nightschool.meta.operators.lookups import follow_through
 from nightschool.meta.operators.wording import entry_name, template
 from nightschool.meta.reading import Move, error_shape, moves, named_tools, shared_arguments
 from nightschool.meta.signs import Kind
@@ -17,7 +16,7 @@ from nightschool.meta.signs import Kind
 
 def repairs(cluster: Cluster, evidence: Evidence) -> Iterator[tuple[Change, str]]:
     if cluster.kind is Kind.NO_FOLLOW_THROUGH:
-        yield _follow_through(cluster, evidence), "After such a read, tell the agent to make its write."
+        yield follow_through(cluster, evidence)
         return
     trace, sign = cluster.members[0]
     error = next((m for m in moves(trace) if m.step == sign.step and not m.seen.ok and m.call.name == sign.tool), None)
@@ -35,20 +34,6 @@ def repairs(cluster: Cluster, evidence: Evidence) -> Iterator[tuple[Change, str]
             yield SkillsPatch(put=(skill,)), why
     if cluster.kind is not Kind.UNKNOWN_ERROR:
         yield SkillsPatch(remove=(cluster.subject,)), "Retire the skill: failures follow its delivery."
-
-
-def _follow_through(cluster: Cluster, evidence: Evidence) -> Series:
-    """No default rule delivers a skill after a read, so this skill needs a rule of its own."""
-    reads = sorted({check.first for check in evidence.memory.checkers.checks} - {""})
-    skill = Skill(
-        name="act-on-the-result",
-        description="What to do once a lookup has answered.",
-        body="Now make the tool call that carries out the user's request, with the values from this result.",
-        sources=tuple(member.id for member in cluster.traces[:CITATIONS]),
-    )
-    when = f"tool in {json.dumps(reads)} && !results.exists(r, r.writes && r.ok)"
-    rule = Rule(name="after-a-lookup", event="after_read", when=when, skills=(skill.name,))
-    return Series(patches=(SkillsPatch(put=(skill,)), RetrievalPatch(put=(rule,))))
 
 
 def _remedies(error: Move, evidence: Evidence) -> Iterator[tuple[str, str]]:
