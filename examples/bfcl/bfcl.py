@@ -95,9 +95,10 @@ class Conversation:
     """One episode. The user's messages are fixed, and the next one comes whenever the agent answers in words."""
 
     instructions = (
-        "You are an assistant that acts through tools. Make every call that the user's latest message needs, "
-        "and then answer in one short sentence."
+        "You are an assistant. Carry out the user's requests with the tools. "
+        "Put each call inside <tool_call></tool_call> tags."
     )
+    """The tags are SmolLM3's. Without this reminder it writes most of its calls as plain text, so they never run."""
 
     def __init__(
         self, tools: list[Tool], turns: list[str], answer: list[list[Any]], apis: "_Apis", expected: "_Apis"
