@@ -183,11 +183,14 @@ class Workspace:
 
         return _run(diagnose(self._open(), meta, self._observer))
 
-    def replay(self, *paths: StrPath, memory: StrPath | None = None) -> Replayed:
-        """Shows what the active memory, or the one in the folder `memory`, would have done in recorded episodes."""
+    def replay(self, *paths: StrPath, memory: StrPath | None = None, ask: bool = False) -> Replayed:
+        """Shows what the active memory, or the one in the folder `memory`, would have done in recorded episodes.
+
+        With `ask`, the side model reads each message of the user, as a ledger needs. That costs model calls.
+        """
         from nightschool.review.replay import replay
 
-        return replay(self._open(), list(map(Path, paths)), _path(memory))
+        return replay(self._open(), list(map(Path, paths)), _path(memory), ask)
 
     def _open(self) -> WorkspaceFolder:
         return WorkspaceFolder.open(self.root)

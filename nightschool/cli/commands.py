@@ -188,9 +188,10 @@ def replay(
     call: Call,
     paths: Annotated[list[str], Argument(help="Files, gzip files or folders.")],
     memory: Annotated[str | None, Option(metavar="DIR", help="By default, the active memory.")] = None,
+    ask: Annotated[bool, Option("--ask", help="Have the side model read each user message, for a ledger.")] = False,
 ) -> object:
     """Show what a memory would have said and held in recorded episodes."""
-    return call.workspace.replay(*paths, memory=memory)
+    return call.workspace.replay(*paths, memory=memory, ask=ask)
 
 
 @command

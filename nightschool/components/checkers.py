@@ -45,8 +45,9 @@ class Check(Entry):
 class Checkers(Frozen):
     checks: Annotated[tuple[Check, ...], AfterValidator(unique)] = ()
 
-    def on(self, kind: Kind, tool: str) -> list[Check]:
-        return [*self._index.get((kind, None), ()), *self._index.get((kind, tool), ())]
+    def on(self, kind: Kind, *names: str) -> list[Check]:
+        """The checks on a call that goes by these names."""
+        return list({c.name: c for name in (None, *names) for c in self._index.get((kind, name), ())}.values())
 
     @cached_property
     def _index(self) -> dict[tuple[Kind, str | None], list[Check]]:

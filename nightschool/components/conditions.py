@@ -11,6 +11,7 @@ MAX_LENGTH = 500
 
 VARIABLES = {
     "tool": ("string", "the name of the tool called, or ''"),
+    "commands": ("list", "for a shell or code tool, the first words of each command in the call, such as 'git push'"),
     "args": ("map", "the call's arguments"),
     "result": ("string", "the tool's result, in completion checks and on the events that follow a call, or ''"),
     "data": ("map", "that result parsed, if it is a JSON object"),
@@ -20,11 +21,14 @@ VARIABLES = {
     ),
     "status": ("string", "that goal's status: pending, done, blocked, waiting, withdrawn, declined, or ''"),
     "goal_error": ("string", "the last tool error met on that goal, or ''"),
+    "goal_tool": ("string", "with the ledger, the tool that the goal asks for, or ''"),
+    "consent": ("string", "with the ledger, the user's own words that agree to this very call, or ''"),
+    "withdrawal": ("string", "the user's own words that took the goal back, or ''"),
     "open_goals": ("int", "how many goals are pending"),
     "fields": ("map", "the fields of working memory that are filled"),
     "user": ("string", "the user's last message"),
     "turns": ("int", "how many messages the user has sent"),
-    "calls": ("list", "the last 100 successful calls before this one, each {tool, args}"),
+    "calls": ("list", "the last 100 successful calls before this one, each {tool, args, commands}"),
     "repeated": ("bool", "whether this very call has already succeeded"),
     "results": ("list", "the last 20 results, newest first, each {tool, args, writes, ok, text, data}"),
     "in_user": ("list", "the names of the call's arguments whose values stand in a message of the user"),

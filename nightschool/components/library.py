@@ -35,6 +35,11 @@ class Library:
     def __getitem__(self, name: str) -> Skill:
         return self._by_name[name]
 
+    def about_call(self, names: Sequence[str], error: str | None) -> list[Skill]:
+        """The skills for a drafted write that goes by several names, or for its error."""
+        found = (self.about_tool(name) if error is None else self.about_error(name, error) for name in names)
+        return list({skill.name: skill for skills in found for skill in skills}.values())
+
     def about_tool(self, tool: str) -> list[Skill]:
         """The skills for a drafted write."""
         return self._linked(self._by_tool.get(tool, []), tool, None)

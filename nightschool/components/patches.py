@@ -13,9 +13,18 @@ from nightschool.components.entry import Entry
 from nightschool.components.memory import Component, Memory
 from nightschool.components.retrieval import Link, Reminders, Rule
 from nightschool.components.skills import Skill
-from nightschool.components.working_memory import Attempts, Binding, Board, GoalSource, Runbook, StateField
+from nightschool.components.working_memory import (
+    Attempts,
+    Binding,
+    Board,
+    GoalSource,
+    LedgerNotes,
+    ResultSize,
+    Runbook,
+    StateField,
+)
 from nightschool.errors import BadInput
-from nightschool.frozen import Described, Frozen, digest
+from nightschool.frozen import Described, Frozen, digest, optional
 
 MAX_SERIES = 4
 
@@ -50,6 +59,8 @@ class WorkingMemoryPatch(Described):
     board: Board | None = None
     stop_with_open_goals: bool | None = None
     tell_when_finished: bool | None = None
+    ledger_notes: LedgerNotes | None = optional(None)
+    keep_aside_over: ResultSize | None = optional(None)
     put: tuple[StateField | Runbook, ...] = ()
     remove: tuple[str, ...] = ()
 

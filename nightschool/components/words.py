@@ -13,7 +13,11 @@ _OUTAGE = re.compile(
     r"rate limit|outage|maintenance|(is|are) down|offline|unreachable|traceback|deadlock|disk)\b|"
     r"(^|\b(http|status|error|code)\W{0,4})5\d\d\b"
 )
-_WORD = re.compile(r"\w")
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+"""Thai, Lao, Burmese, Khmer, Japanese, Chinese and Korean put no space between an id and the word beside it."""
+_WORD = re.compile(rf"[^\W{_UNSPACED}]")
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+_QUESTION_MARK = re.compile(r"\?(?![A-Za-z0-9_=])|[\uff1f\u061f\u037e]")
 _COMMON = frozenset(
     "a an and are as at be by can do for from i if in is it me my of on or please that the then this to "
     "was we when with you your".split()
@@ -35,7 +39,8 @@ def _short_runs(text: str) -> str:
 @lru_cache(maxsize=8192)
 def identifiers(text: str) -> frozenset[str]:
     """Numbers, addresses, and words with a digit in them."""
-    return frozenset(found.lower().lstrip("#$") for found in _IDENTIFIER.findall(_short_runs(text)))
+    spaced = _UNSPACED_RUN.sub(" ", text)
+    return frozenset(found.lower().lstrip("#$") for found in _IDENTIFIER.findall(_short_runs(spaced)))
 
 
 def masked(text: str) -> str:
@@ -88,10 +93,25 @@ def has_phrase(text: str, phrase: str) -> bool:
     """Searched by hand, because compiling a pattern for each new id would cost more than the rest of a step."""
     at = text.find(phrase)
     while at >= 0:
-        if not _WORD.search(text[max(at - 1, 0) : at] + text[at + len(phrase) : at + len(phrase) + 1]):
+        before, after = text[max(at - 1, 0) : at], text[at + len(phrase) : at + len(phrase) + 1]
+        if not (_joins(before, phrase[:1]) or _joins(after, phrase[-1:])):
             return True
         at = text.find(phrase, at + 1)
     return False
+
+
+def _joins(neighbour: str, edge: str) -> bool:
+    return bool(_WORD.match(neighbour)) and not _UNSPACED_RUN.match(edge)
+
+
+def has_question(text: str) -> bool:
+    return _QUESTION_MARK.search(text) is not None
+
+
+def clipped(text: str, characters: int) -> str:
+    """A long text without its middle. An error's cause is as often at its end as at its start."""
+    half = characters // 2
+    return text if len(text) <= characters else f"{text[:half]}…[{len(text) - 2 * half} more]…{text[-half:]}"
 
 
 def mentions(text: str, value: object) -> bool:

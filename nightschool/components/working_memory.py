@@ -9,16 +9,26 @@ from nightschool.components.conditions import MAX_LENGTH, Condition
 from nightschool.components.entry import Entry, unique
 from nightschool.frozen import Frozen, optional
 
+MIN_RESULT_SIZE = 500
+
 
 def _off(value: Any) -> Any:
     """YAML reads a bare `off` as false."""
     return "off" if value is False else value
 
 
-GoalSource = Literal["sentences", "list_items", "message", "model"]
+def _roomy(size: int) -> int:
+    if 0 < size < MIN_RESULT_SIZE:
+        raise ValueError(f"must be 0, or at least {MIN_RESULT_SIZE} characters")
+    return size
+
+
+GoalSource = Literal["sentences", "list_items", "message", "model", "ledger"]
 Binding = Literal["arguments", "tool", "order"]
 Board = Annotated[Literal["off", "next", "all"], BeforeValidator(_off)]
 Scope = Literal["goal", "task"]
+LedgerNotes = Annotated[str, Field(max_length=1000)]
+ResultSize = Annotated[int, Field(ge=0), AfterValidator(_roomy)]
 Attempts = Annotated[int, Field(ge=1, le=20)]
 
 
@@ -45,11 +55,13 @@ class StateField(Entry):
     name: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$", max_length=64)]
     type: Literal["string", "number", "boolean", "list"] = "string"
     tool: str = ""
-    """The tool whose successful results fill it. Empty for the user's messages."""
+    """The tool whose successful results fill it, or `*` for every tool. Empty for the user's messages."""
     path: str = ""
     """Dotted keys into a JSON result, or the word before the value in a `key: value` text. Empty for all."""
     pattern: Annotated[str, Field(max_length=MAX_LENGTH), AfterValidator(_compiles)] = optional("")
     """An RE2 pattern. The value is the first group that matched, and a list has one for every match."""
+    per: str = optional("")
+    """The argument, or the key in a result's records, that names an entity. The field is then a map by that id."""
     when: Condition | None = optional(None)
     """Must be true of the call or the message, as in `args.name == fields.owner`."""
     keep: bool = optional(False)
@@ -59,6 +71,8 @@ class StateField(Entry):
     def _has_a_source(self) -> Self:
         if not (self.tool or self.pattern):
             raise ValueError("a field needs a `tool`, or a `pattern` to find it in the user's messages")
+        if self.per and not self.tool:
+            raise ValueError("a field with `per` needs a `tool`")
         return self
 
 
@@ -82,7 +96,9 @@ class Runbook(Entry):
 
 class WorkingMemory(Frozen):
     goals: GoalSource = "sentences"
-    """How goals are drawn from a user's message. `model` costs one call a message."""
+    """How goals are drawn from a user's message. `model` and `ledger` cost one call a message."""
+    ledger_notes: LedgerNotes = optional("")
+    """Added to the instructions of the side model that keeps the ledger."""
     later_turns: bool = True
     """Whether later messages can add and withdraw goals."""
     binding: Binding = "arguments"
@@ -95,6 +111,8 @@ class WorkingMemory(Frozen):
     """If false, a stop is refused while a goal is pending."""
     tell_when_finished: bool = False
     """Whether the agent is told to finish once every goal is closed."""
+    keep_aside_over: ResultSize = optional(0)
+    """A tool result of more characters than this is kept aside, for the agent to `recall`. 0 for never."""
     fields: tuple[StateField, ...] = ()
     runbooks: tuple[Runbook, ...] = optional(())
 

@@ -34,7 +34,7 @@ async def act(
         {"role": "system", "content": world.instructions},
         {"role": "user", "content": world.opening},
     ]
-    request = {"seed": seed} | ({"tools": list(map(tool_schema, world.tools))} if world.tools else {})
+    request = {"seed": seed} | ({"tools": episode.tools(map(tool_schema, world.tools))} if world.tools else {})
     for _ in range(config.max_steps):
         prepared = await episode.aprepare(messages)
         reply = await model.complete(request | {"messages": prepared}, conversation=config.conversation)

@@ -20,6 +20,8 @@ def show(schema: WorkingMemory, state: State, conversation: bool, stumbled: bool
     lines = []
     if schema.board != "off":
         lines += [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in state.fields.items()]
+    if state.unsure:
+        return "\n".join(lines)
     if schema.board == "all":
         lines += [f"[{goal.status}] {goal.text}" for goal in state.goals]
     if schema.board != "off" and state.open and not stumbled:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nightschool.components.retrieval import Reminders
 from nightschool.components.words import error_message
-from nightschool.harness.kernel import signature
+from nightschool.harness.state.kernel import signature
 from nightschool.traces.trace import Call, Cue, Goal, Observation, Occasion, State
 
 NEGLECTED_AFTER = 4

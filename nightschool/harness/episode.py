@@ -10,21 +10,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from os import PathLike
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from nightschool.components.memory import Memory
 from nightschool.components.versions import Version
 from nightschool.contract import Score, Tool
 from nightschool.harness.cues import Due
 from nightschool.harness.history import History, prefaced
-from nightschool.harness.listing import list_requests
 from nightschool.harness.loop import Loop
 from nightschool.harness.prompter import Prompter
+from nightschool.harness.recall import RECALL, Shelf
 from nightschool.harness.side import Ask, ask_configured_model
-from nightschool.traces.chat import Message, as_message, calls_of, text_of
+from nightschool.traces.chat import Message, as_message, calls_of, for_history, text_of, tool_schema
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.redact import Redactor
-from nightschool.traces.trace import Call, Ending, LateScore, Reminder, Trace, Usage
+from nightschool.traces.trace import Call, Ending, LateScore, Reading, Reminder, Trace, Usage
 from nightschool.workspace import WorkspaceFolder
 
 MAX_FAULTS = 20
@@ -53,13 +53,14 @@ class Episode:
         self._header = header.but(version=version.id)
         self._conventions, self._ask, self._record = conventions, ask, record
         self._rescore: Callable[[LateScore], None] | None = None
-        self._schema = version.memory.working_memory
-        self._loop = Loop(version.memory, header.tools, header.conversation, conventions, max_tokens)
+        self._memory, self._max_tokens = version.memory, max_tokens
+        self._loop = Loop(version.memory, header, conventions, max_tokens)
+        self._shelf: Shelf | None = None
         reminders = version.memory.retrieval.reminders
         self._prompter = Prompter(ask, reminders.always) if ask and reminders.by == "model" else None
         self._seen: list[Any] = []
         self._writes = {tool.name: tool.writes for tool in header.tools}
-        self._history, self._began, self._heard = History(), False, False
+        self._history, self._began = History(), False
         self._usage, self._sent_at = Usage(), time.monotonic()
         self._faults: list[str] = []
         self._trace: Trace | None = None
@@ -74,7 +75,7 @@ class Episode:
         id: str | None = None,
         model: str | None = None,
     ) -> Self:
-        """An episode on the workspace's active version. `tools` are `Tool`s or OpenAI tool schemas."""
+        """An episode on the workspace's active version. `tools` are `Tool`s, or OpenAI or MCP tool schemas."""
         home = WorkspaceFolder.open(workspace)
         config, agent = home.config, home.config.agent
         header = Trace(
@@ -88,7 +89,7 @@ class Episode:
             version, damage = home.versions.active(), None
         except Exception as error:
             version, damage = Version.of(Memory()), error
-        ask = ask_configured_model(home)
+        ask = ask_configured_model(config, home.root)
         episode = cls(version, header, config.tools, config.memory.max_tokens, ask, home.spool.put)
         episode._rescore = home.spool.put_score
         if damage:
@@ -103,30 +104,48 @@ class Episode:
     def version(self) -> str:
         return self._header.version or ""
 
+    def tools(self, schemas: Iterable[Any]) -> list[Any]:
+        """The OpenAI tool schemas to send: yours, and `recall` if the memory keeps long results aside.
+
+        No result is kept aside unless you call this before `prepare`.
+        """
+        limit = self._memory.working_memory.keep_aside_over
+        if limit and RECALL.name not in self._writes:
+            self._shelf = self._shelf or Shelf(limit)
+        return [*schemas, *([tool_schema(RECALL)] if self._shelf else [])]
+
     def prepare(self, messages: Sequence[Any]) -> list[Any]:
-        """The messages to send: yours, untouched, and at the end whatever memory adds to this request."""
+        """The messages to send: yours, and at the end whatever memory adds to this request."""
         own, unread = self._read(messages)
-        texts = self._to_list(unread)
-        if due := self._take_in(unread, _blocking(self._list_goals(texts)) if texts else {}):
-            self._loop.remind(_blocking(self._consult(due)))
-        return self._request(own)
+        asks = self._loop.tracker.asks() and any(message["role"] == "user" for message in unread)
+        return _finished(self._prepared(own, unread), waits=asks or self._prompter is not None)
 
     async def aprepare(self, messages: Sequence[Any]) -> list[Any]:
         """`prepare`, without blocking on a side model."""
-        own, unread = self._read(messages)
-        if due := self._take_in(unread, await self._list_goals(self._to_list(unread))):
-            self._loop.remind(await self._consult(due))
-        return self._request(own)
+        return await self._prepared(*self._read(messages))
 
     def review(self, reply: Any, usage: Any = None) -> bool:
         """Whether to act on the model's reply. If not, drop it and `prepare` again: the agent is told why."""
-        draft = self._draft(reply, usage)
-        return self._rule(draft, _blocking(self._consult(draft.due, draft.calls)) if draft and draft.due else None)
+        return _finished(self.areview(reply, usage), waits=self._prompter is not None)
 
     async def areview(self, reply: Any, usage: Any = None) -> bool:
         """`review`, without blocking on a side model."""
-        draft = self._draft(reply, usage)
-        return self._rule(draft, await self._consult(draft.due, draft.calls) if draft and draft.due else None)
+        message = as_message(reply) if isinstance(reply, Mapping) or hasattr(reply, "model_dump") else None
+        if message is None or "choices" in message:
+            raise TypeError("review() takes the assistant's message, such as response.choices[0].message")
+        with self._survived():
+            self._usage += _usage(usage)
+        with self._survived():
+            text, calls, seconds = text_of(message.get("content")), calls_of(message), time.monotonic() - self._sent_at
+            if self._shelf and self._shelf.is_asked(calls):
+                results = self._shelf.answer(self._seen, for_history(message, calls), calls)
+                self._loop.answer(text, results, self._spent(), seconds)
+                return False
+            calls = tuple(self._conventions.classed(call, self._writes.get(call.name)) for call in calls)
+            due = self._loop.due_for(calls) if self._prompter else None
+            reminder = await self._consult(due, calls) if due else None
+            return self._loop.review(text, calls, self._spent(), seconds, reminder)
+        return True
 
     def reads_of(self, reply: Any) -> Message | None:
         """After `review` has held a reply: that reply with only the reads that may still run, or None."""
@@ -176,9 +195,11 @@ class Episode:
     def end(self, ending: Ending, score: float | Score | None = None, error: str = "") -> Trace:
         """Internal: the finished trace. Only the first call counts."""
         if self._trace is None:
-            graded = _graded(score)
+            graded, steps = _graded(score), self._loop.steps()
+            if steps and self._usage.calls:  # The side model has read a message to which the agent never replied.
+                steps = (*steps[:-1], steps[-1].but(usage=steps[-1].usage + self._spent()))
             self._trace = self._header.but(
-                steps=self._loop.steps(),
+                steps=steps,
                 score=graded and graded.value,
                 feedback=graded.feedback if graded else "",
                 ending=ending,
@@ -207,47 +228,42 @@ class Episode:
                 self._began = True
                 system = [m for m in map(as_message, own) if m.get("role") in ("system", "developer")]
                 self._header = self._header.but(instructions="\n".join(text_of(m.get("content")) for m in system))
+                self._loop = Loop(self._memory, self._header, self._conventions, self._max_tokens)
             return own, self._history.unread(own)
         return own, []
 
-    def _take_in(self, unread: list[Message], listed: Mapping[str, list[str] | None]) -> Due | None:
-        """Gives what the side model is to be asked about."""
+    async def _prepared(self, own: list[Any], unread: list[Message]) -> list[Any]:
+        context = ""
         with self._survived():
             for message in unread:
                 text = text_of(message.get("content"))
                 if message["role"] == "user":
-                    self._heard = True
-                    self._loop.hear(text, listed.get(text))
+                    self._loop.hear(text, await self._reading(text))
                 else:
                     self.observe(str(message.get("tool_call_id") or ""), text)
-            return self._loop.due() if self._prompter else None
-        return None
-
-    def _request(self, own: list[Any]) -> list[Any]:
-        context = ""
+            if self._prompter and (due := self._loop.due()):
+                self._loop.remind(await self._consult(due))
         with self._survived():
             context = self._loop.context()
+            own = self._shelf.shortened(own) if self._shelf else own
         self._sent_at = time.monotonic()
         return self._history.with_context(list(prefaced(own, self._header.preface)), context)
 
-    def _draft(self, reply: Any, usage: Any) -> "_Draft | None":
-        message = as_message(reply) if isinstance(reply, Mapping) or hasattr(reply, "model_dump") else None
-        if message is None or "choices" in message:
-            raise TypeError("review() takes the assistant's message, such as response.choices[0].message")
-        with self._survived():
-            self._usage += _usage(usage)
-        with self._survived():
-            calls = [call.but(writes=self._is_write(call.name)) for call in calls_of(message)]
-            due = self._loop.due_for(calls) if self._prompter else None
-            return _Draft(text_of(message.get("content")), calls, time.monotonic() - self._sent_at, due)
+    async def _reading(self, text: str) -> Reading | None:
+        """What the side model makes of a user's message, if the tracker wants to know."""
+        if self._ask and self._loop.tracker.asks():
+            with self._survived():
+                reading, usage = await self._loop.tracker.read(self._ask, self._loop.state.goals, text)
+                self._usage += usage
+                if reading:
+                    return reading
+                raise ValueError("the model's answer was not a list of requests")
         return None
 
-    def _rule(self, draft: "_Draft | None", reminder: Reminder | None) -> bool:
-        with self._survived():
-            if draft:
-                spent, self._usage = self._usage, Usage()
-                return self._loop.review(draft.text, draft.calls, spent, draft.seconds, reminder)
-        return True
+    def _spent(self) -> Usage:
+        """What the agent and the side model have used since the last step."""
+        spent, self._usage = self._usage, Usage()
+        return spent
 
     async def _consult(self, due: Due, draft: Sequence[Call] = ()) -> Reminder:
         """If the side model fails, the state speaks for it."""
@@ -260,39 +276,17 @@ class Episode:
             raise ValueError("the side model's answer was not its notes and a reminder")
         return Reminder(occasion=due.occasion, text=due.text)
 
-    def _to_list(self, unread: list[Message]) -> list[str]:
-        if self._schema.goals != "model" or (self._heard and not self._schema.later_turns):
-            return []
-        return [text_of(message.get("content")) for message in unread if message["role"] == "user"]
 
-    async def _list_goals(self, texts: list[str]) -> dict[str, list[str] | None]:
-        """A message with no list has its goals drawn by sentence."""
-        listed: dict[str, list[str] | None] = {}
-        for text in texts:
-            if self._ask is None:
-                break
-            with self._survived():
-                listed[text], usage = await list_requests(self._ask, text)
-                self._usage += usage
-                if listed[text] is None:
-                    raise ValueError("the model's answer was not a list of requests")
-        return listed
-
-    def _is_write(self, tool: str) -> bool:
-        return self._writes[tool] if tool in self._writes else self._conventions.is_write(tool)
-
-
-@dataclass
-class _Draft:
-    text: str
-    calls: list[Call]
-    seconds: float
-    due: Due | None
-
-
-def _blocking(work: Coroutine[Any, Any, T]) -> T:
-    with ThreadPoolExecutor(1) as thread:  # The caller's thread may already run an event loop.
-        return thread.submit(asyncio.run, work).result()
+def _finished(work: Coroutine[Any, Any, T], waits: bool) -> T:
+    """Runs a coroutine to its end. One that `waits` for no side model needs no event loop, which would cost time."""
+    if waits:
+        with ThreadPoolExecutor(1) as thread:  # The caller's thread may already run an event loop.
+            return thread.submit(asyncio.run, work).result()
+    try:
+        work.send(None)
+    except StopIteration as end:
+        return cast(T, end.value)
+    raise RuntimeError("The step waited for something other than a side model.")
 
 
 @dataclass

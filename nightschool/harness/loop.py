@@ -6,14 +6,28 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nightschool.components.memory import Memory
-from nightschool.contract import Tool
+from nightschool.components.words import has_question
 from nightschool.harness import board
 from nightschool.harness.cues import Cues, Due
-from nightschool.harness.goals import claims_completion, has_question
-from nightschool.harness.kernel import Kernel, signature
 from nightschool.harness.retrieve import Parcel
+from nightschool.harness.state.english import English
+from nightschool.harness.state.kernel import Kernel, signature
+from nightschool.harness.state.ledger import Ledger
+from nightschool.harness.state.tracker import Tracker
 from nightschool.traces.conventions import Conventions
-from nightschool.traces.trace import Action, Call, Event, Reminder, Ruling, State, Step, Usage
+from nightschool.traces.trace import (
+    Action,
+    Call,
+    Event,
+    Observation,
+    Reading,
+    Reminder,
+    Ruling,
+    State,
+    Step,
+    Trace,
+    Usage,
+)
 
 MAX_HOLDS = 2
 """In a row. The next draft runs whatever the checks say, so memory can never lock an agent out."""
@@ -35,6 +49,7 @@ class _Request:
 
     parcel: Parcel
     heard: list[str] = field(default_factory=list)
+    readings: list[Reading | None] = field(default_factory=list)
     note: str = ""
     objections: list[str] = field(default_factory=list)
     reads: dict[str, str] = field(default_factory=dict)
@@ -47,18 +62,20 @@ class _Request:
     reminder: Reminder | None = None
 
 
+def _tracker(memory: Memory, header: Trace, conventions: Conventions) -> Tracker:
+    schema, tools = memory.working_memory, header.tools
+    if schema.goals == "ledger":
+        return Ledger(schema, tools, header.instructions, any(conventions.runs_commands(t.name) for t in tools))
+    return English(schema, tools)
+
+
 class Loop:
-    def __init__(
-        self,
-        memory: Memory,
-        tools: Sequence[Tool],
-        conversation: bool,
-        conventions: Conventions,
-        max_tokens: int,
-    ) -> None:
-        self._memory, self._conversation, self._conventions = memory, conversation, conventions
+    def __init__(self, memory: Memory, header: Trace, conventions: Conventions, max_tokens: int) -> None:
+        """`header` gives the agent's tools and instructions, and says whether a user is there to answer."""
+        self._memory, self._conversation, self._conventions = memory, header.conversation, conventions
         self._max_tokens = max_tokens
-        self._kernel = Kernel(memory, tools)
+        self.tracker = _tracker(memory, header, conventions)
+        self._kernel = Kernel(memory, self.tracker)
         self._cues = Cues(memory.retrieval.reminders) if memory.retrieval.reminders.on else None
         self._reminded_of: set[str] = set()
         self._steps: list[dict[str, Any]] = []
@@ -72,8 +89,9 @@ class Loop:
     def state(self) -> State:
         return self._kernel.state
 
-    def hear(self, text: str, listed: Sequence[str] | None = None) -> None:
-        self._kernel.hear(text, listed)
+    def hear(self, text: str, reading: Reading | None = None) -> None:
+        self._next.readings += [reading] if self.tracker.asks() else []
+        self._kernel.hear(text, reading)
         self._next.heard.append(text)
         self._retrieve_if_ruled("user_message")
         self._held.clear()
@@ -86,7 +104,7 @@ class Loop:
 
     def due_for(self, calls: Sequence[Call]) -> Due | None:
         """Returns the reminder that is due for a draft. Reminders hold the same write only once."""
-        if self._cues is None:
+        if self._cues is None or self.state.unsure:
             return None
         writes = [call for call in calls if call.writes and signature(call) not in self._reminded_of]
         found = [self._cues.on_draft(call, self._kernel.focus(call), self.state) for call in writes]
@@ -117,7 +135,10 @@ class Loop:
         step = {"context": self.context(), "user": tuple(self._next.heard), "before": self._kernel.state}
         step |= {"delivered": tuple(self._next.parcel.delivered), "passed_over": tuple(self._next.parcel.passed_over)}
         step |= {"text": text, "calls": tuple(calls), "usage": usage, "seconds": round(seconds, 3)}
-        step |= {"reminders": tuple(filter(None, [self._next.reminder, reminder]))}
+        step |= {
+            "readings": tuple(self._next.readings),
+            "reminders": tuple(filter(None, [self._next.reminder, reminder])),
+        }
         self._read.update(self._next.parcel.texts)
         self._steps.append(step | {"rulings": (), "observations": ()})
         self._next = self._new_request()
@@ -127,6 +148,15 @@ class Loop:
         self._steps[-1] |= {"action": action, "after": self._kernel.state}
         return stands
 
+    def answer(self, text: str, results: Sequence[tuple[Call, str, bool]], usage: Usage, seconds: float) -> None:
+        """Records a reply that the harness answered itself. What memory had to say stays for the next request."""
+        seen = tuple(Observation(call=call, content=content, ok=ok) for call, content, ok in results)
+        step: dict[str, Any] = {"context": self.context(), "user": tuple(self._next.heard)}
+        step |= {"readings": tuple(self._next.readings)}
+        step |= {"text": text, "calls": tuple(own.call for own in seen), "usage": usage, "seconds": round(seconds, 3)}
+        self._steps.append(step | {"before": self.state, "after": self.state, "rulings": (), "observations": seen})
+        self._next.heard, self._next.readings = [], []
+
     def release_reads(self) -> list[Call]:
         """Lets the reads of the held reply run, if a check that held it names a read to make first."""
         step, request = self._steps[-1], self._next
@@ -134,7 +164,7 @@ class Loop:
         if step["action"] != "held" or not request.reads or not reads:
             return []
         # A small model that is told to make the read which it has just made will make it again.
-        made = {read.name for read in reads}
+        made = {name for read in reads for name in read.names}
         request.objections = [note for note in request.objections if request.reads.get(note) not in made]
         request.note = board.WRITES_HELD if request.objections else board.ONLY_READS_RAN
         self._unanswered = list(reads)
@@ -182,7 +212,7 @@ class Loop:
         if not (unfinished or ahead) and not any(d.event == "stop_attempt" for d in self._next.parcel.delivered):
             return True
         self._refused_stops += 1
-        goal = actions[0] if unfinished else None
+        goal = max(actions, key=lambda action: action.ready) if unfinished else None
         self._note_rulings([Ruling(check=STOP_CHECK, passed=False, goal=goal and goal.id)])
         self._next.note = board.not_finished(goal, self._memory.working_memory, self._conversation)
         self._next.objections = [progress.phase.do for progress in ahead if progress.phase]
@@ -190,9 +220,8 @@ class Loop:
 
     def steps(self) -> tuple[Step, ...]:
         """A user's parting words have no reply, so they get a last step of their own."""
-        parting = (
-            [Step(user=tuple(self._next.heard), action="stopped", after=self._kernel.state)] if self._next.heard else []
-        )
+        heard, readings = tuple(self._next.heard), tuple(self._next.readings)
+        parting = [Step(user=heard, readings=readings, action="stopped", after=self.state)] if heard else []
         return (*(Step(**step) for step in self._steps), *parting)
 
     def _prepare(self) -> None:
@@ -202,7 +231,7 @@ class Loop:
         if not self._steps:
             self._retrieve("task_start")
         self._retrieve("turn")
-        if self._cues and not self._next.reminded:
+        if self._cues and not (self._next.reminded or self.state.unsure):
             self._next.due = self._cues.before_request(self.state)
             self._next.reminder = self._from_state(self._next.due)
 
@@ -215,8 +244,9 @@ class Loop:
         if self._holds_words(text):
             return "stop_refused"
         if self._conversation:
+            stops = not self.state.unsure and self.tracker.is_stop(self.state.goals, text)
             self._kernel.say(text)
-            if not claims_completion(text):
+            if not stops:
                 return "said"
         elif has_question(text):
             return "said"
@@ -274,7 +304,9 @@ class Loop:
         reviewed = self._kernel.review(call)
         self._note_rulings([ruling for _, ruling in reviewed])
         notes = [(board.filled_in(note, call, self.state), own.check) for note, own in reviewed if not own.passed]
-        firsts = {check.name: check.first for check in self._memory.checkers.on("pre_write", call.name) if check.first}
+        firsts = {
+            check.name: check.first for check in self._memory.checkers.on("pre_write", *call.names) if check.first
+        }
         self._next.reads |= {note: firsts[check] for note, check in notes if check in firsts}
         return [note for note, _ in notes]
 

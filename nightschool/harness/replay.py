@@ -1,12 +1,17 @@
 """Replay: what another memory would have done at each step of a recorded episode, at no model cost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from nightschool.components.memory import Memory
+from nightschool.contract import Tool
 from nightschool.harness.cues import Due
 from nightschool.harness.loop import Loop
+from nightschool.harness.recall import RECALL
+from nightschool.harness.side import Ask
+from nightschool.harness.state.english import listing
 from nightschool.traces.conventions import Conventions
-from nightschool.traces.trace import Reminder, Step, Trace
+from nightschool.traces.trace import Reminder, Step, Trace, Usage
 
 _UNKNOWN = "(whatever the side model would have said)"
 
@@ -17,8 +22,10 @@ class Replayer:
 
     def fires(self, parent: Memory, candidate: Memory, trace: Trace) -> bool:
         """Whether the candidate changes a request, or whether a draft stands."""
-        if (parent.working_memory.goals == "model") != (candidate.working_memory.goals == "model"):
-            return bool(trace.steps)  # It adds or removes a model call, which replay cannot make.
+        if _question(parent) != _question(candidate):
+            return bool(trace.steps)  # It adds, changes or removes a model call, which replay cannot make.
+        if _kept_aside(parent, trace) != _kept_aside(candidate, trace):
+            return True
         spoke = any(said.bank and said.text for step in trace.steps for said in step.reminders)
         if spoke and parent.retrieval.reminders != candidate.retrieval.reminders:
             return True
@@ -46,6 +53,22 @@ class Replayer:
             _take(loop, step, memory)
         return loop.steps()
 
+    async def with_readings(self, memory: Memory, trace: Trace, ask: Ask) -> tuple[Trace, Usage]:
+        """The trace with the side model's answer to each message of the user, and what those answers cost."""
+        loop, steps, spent = self._loop(memory, trace), [], Usage()
+        for step in trace.steps:
+            readings = []
+            for text in step.user:
+                reading = None
+                if loop.tracker.asks():
+                    reading, usage = await loop.tracker.read(ask, loop.state.goals, text)
+                    readings.append(reading)
+                    spent += usage
+                loop.hear(text, reading)
+            _reply(loop, step, memory)
+            steps.append(step.but(readings=tuple(readings)))
+        return trace.but(steps=tuple(steps)), spent
+
     def _walk(self, memory: Memory, trace: Trace) -> Iterator[tuple[str, bool]]:
         loop = self._loop(memory, trace)
         for step in trace.steps:
@@ -55,7 +78,29 @@ class Replayer:
                 _hear(loop, step, memory)
 
     def _loop(self, memory: Memory, trace: Trace) -> Loop:
-        return Loop(memory, trace.tools, trace.conversation, self._conventions, self._max_tokens)
+        return Loop(memory, trace, self._conventions, self._max_tokens)
+
+
+def with_tools(traces: Sequence[Trace]) -> list[Trace]:
+    """A log often has no tool schemas. Those episodes get the tools that were called anywhere in the log."""
+    called: dict[str, Tool] = {}
+    for call in (seen.call for trace in traces if not trace.tools for _, seen in trace.observations() if seen.ok):
+        tool = called.setdefault(call.name, Tool(call.name, "", {"properties": {}}, call.writes or bool(call.commands)))
+        tool.parameters["properties"].update({key: {} for key in call.arguments})
+    tools = tuple(called[name] for name in sorted(called))
+    return [trace if trace.tools else trace.but(tools=tools) for trace in traces]
+
+
+def _question(memory: Memory) -> tuple[str, str] | None:
+    """What the side model is asked about each message of the user, if anything."""
+    schema = memory.working_memory
+    asks = {"model": "", "ledger": schema.ledger_notes}
+    return (schema.goals, asks[schema.goals]) if schema.goals in asks else None
+
+
+def _kept_aside(memory: Memory, trace: Trace) -> list[bool]:
+    limit = memory.working_memory.keep_aside_over
+    return [0 < limit < len(seen.content) for _, seen in trace.observations()]
 
 
 def _answered(step: Step) -> bool:
@@ -63,13 +108,23 @@ def _answered(step: Step) -> bool:
 
 
 def _hear(loop: Loop, step: Step, memory: Memory) -> None:
-    for text in step.user:
-        loop.hear(text, _listed(loop, step) if memory.working_memory.goals == "model" else None)
+    for text, reading in zip_longest(step.user, step.readings):
+        if memory.working_memory.goals == "model" and not step.readings and step.before:
+            # A trace of the first release has only the goals that came of the model's answer.
+            reading = listing(goal.text for goal in step.before.goals[len(loop.state.goals) :])
+        loop.hear(text, reading if loop.tracker.asks() else None)
 
 
 def _take(loop: Loop, step: Step, memory: Memory) -> tuple[str, bool]:
     """The text added to the request, and whether the draft stood. Then what really happened is applied."""
     _hear(loop, step, memory)
+    return _reply(loop, step, memory)
+
+
+def _reply(loop: Loop, step: Step, memory: Memory) -> tuple[str, bool]:
+    if memory.working_memory.keep_aside_over and step.calls and all(c.name == RECALL.name for c in step.calls):
+        loop.answer(step.text, [(seen.call, seen.content, seen.ok) for seen in step.observations], step.usage, 0)
+        return loop.context(), True
     if reminder := _recorded(loop.due(), step, memory):
         loop.remind(reminder)
     context = loop.context()
@@ -90,8 +145,3 @@ def _recorded(due: Due | None, step: Step, memory: Memory) -> Reminder | None:
     return next(
         (said for said in asked if said.text or not policy.always), Reminder(occasion=due.occasion, text=_UNKNOWN)
     )
-
-
-def _listed(loop: Loop, step: Step) -> list[str] | None:
-    """The goals that the model listed when the episode ran."""
-    return [goal.text for goal in step.before.goals[len(loop.state.goals) :]] if step.before else None

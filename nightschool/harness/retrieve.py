@@ -9,7 +9,7 @@ from nightschool.components.memory import Memory
 from nightschool.components.retrieval import MIN_STRENGTH, Rule
 from nightschool.components.skills import Skill
 from nightschool.harness.board import filled_in, unfilled
-from nightschool.harness.kernel import Kernel
+from nightschool.harness.state.kernel import Kernel
 from nightschool.traces.trace import Call, Delivery, Event, State
 
 MAX_PASSED_OVER = 5
@@ -42,7 +42,8 @@ class Parcel:
             return
         relevant = _named_by(memory, event, call, error)
         reasons = {skill.name: NO_RULE for skill in relevant[:MAX_PASSED_OVER]}
-        links = memory.library.links_at(call.name, error if event == "tool_error" else None) if call else {}
+        names, failure = call.names if call else (), error if event == "tool_error" else None
+        links = {skill: link for name in names for skill, link in memory.library.links_at(name, failure).items()}
         reasons |= {name: WEAK_LINK for name, link in links.items() if link.strength < MIN_STRENGTH}
         for rule in memory.retrieval.rules:
             if rule.event != event:
@@ -74,9 +75,7 @@ class Parcel:
 def _named_by(memory: Memory, event: Event, call: Call | None, error: str) -> list[Skill]:
     if call is None:
         return []
-    if event == "tool_error":
-        return memory.library.about_error(call.name, error)
-    return memory.library.about_tool(call.name)
+    return memory.library.about_call(call.names, error if event == "tool_error" else None)
 
 
 def _matched(rule: Rule, memory: Memory, kernel: Kernel, call: Call | None, relevant: list[Skill]) -> list[Skill]:

@@ -1,15 +1,16 @@
-"""The side model, which memory asks for a list of goals or for a reminder."""
+"""The side model, which memory asks to read a message of the user or to write a reminder."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from nightschool.config import Config
 from nightschool.traces.chat import Message
 from nightschool.traces.trace import Usage
-from nightschool.workspace import WorkspaceFolder
 
 Ask = Callable[[list[Message], dict[str, Any]], Awaitable[tuple[str, Usage]]]
 """Messages and a JSON Schema, to the model's answer and its cost."""
@@ -35,7 +36,7 @@ def impatient(ask: Ask) -> Ask:
     return lambda messages, schema: asyncio.wait_for(ask(messages, schema), WAIT_SECONDS)
 
 
-def ask_configured_model(workspace: WorkspaceFolder) -> Ask:
+def ask_configured_model(config: Config, root: Path) -> Ask:
     """Imports litellm on the first question, and so never for a memory that asks none."""
 
     async def ask(messages: list[Message], schema: dict[str, Any]) -> tuple[str, Usage]:
@@ -43,8 +44,8 @@ def ask_configured_model(workspace: WorkspaceFolder) -> Ask:
 
         with ExitStack() as stack:
             # Connecting takes seconds, during which the caller's event loop must go on.
-            agent = workspace.config.require_agent()
-            connection = connect(agent.side or agent, workspace.root)
+            agent = config.require_agent()
+            connection = connect(agent.side or agent, root)
             model = await asyncio.to_thread(lambda: stack.enter_context(connection))
             return await impatient(model.ask)(messages, schema)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from nightschool.components.memory import Memory
 from nightschool.contract import Tool
 from nightschool.harness.replay import Replayer
-from nightschool.meta.reading import Move, error_shape, moves, recovery
+from nightschool.meta.reading import Move, doubtful_words, error_shape, moves, recovery
 from nightschool.traces.trace import Trace
 
 MIN_QUOTED_PROMPT = 20
@@ -39,9 +39,9 @@ class Evidence:
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
-        """As declared, or else as seen in calls that ran."""
+        """As declared, or else as seen in calls that ran. Each command of a shell counts as a tool."""
         ran = (o.call for trace in self.traces for _, o in trace.observations() if o.ok)
-        seen = {call.name: Tool(call.name, writes=call.writes) for call in ran}
+        seen = {call.label: Tool(call.label, writes=call.writes) for call in ran}
         return seen | {tool.name: tool for trace in self.traces for tool in trace.tools}
 
     @cached_property
@@ -60,6 +60,12 @@ class Evidence:
                 if not move.seen.ok and (path := recovery(move, trace)):
                     found[error_shape(move.seen)].append((move, path))
         return dict(found)
+
+    @cached_property
+    def receipts(self) -> set[str]:
+        """The doubtful words in the result of a passing run's last write, where they cannot have meant a failure."""
+        writes = ([move for move in moves(trace) if move.seen.ok and move.call.writes] for trace in self.passing)
+        return {word for own in writes for last in own[-1:] for word in doubtful_words(last.seen.content)}
 
     def rounded(self, trace: Trace) -> Trace:
         """Counts a near miss as a pass. A judge that never gives full marks would leave no pass to compare with."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nightschool.components.words import mentions, stems
 from nightschool.contract import Tool
-from nightschool.harness.seen import Seen
+from nightschool.harness.state.seen import Seen
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import Move, moves, parameters_of, required_of
 from nightschool.traces.conventions import name_words
@@ -73,6 +73,6 @@ def _unseen(trace: Trace) -> Iterator[tuple[Move, str]]:
     for index, step in enumerate(trace.steps):
         for text in step.user:
             seen.hear(text)
-        yield from ((m, key) for m in ran[index] if m.call.writes for key in seen.facts(m.call)["unseen"]())
+        yield from ((m, key) for m in ran[index] if m.call.writes for key in seen.unseen(m.call))
         for move in ran[index]:
             seen.observe(move.call, move.seen.content, move.seen.ok)

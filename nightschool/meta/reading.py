@@ -1,17 +1,18 @@
 """Questions about one trace that several detectors and operators ask."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from nightschool.components.words import error_message, masked, mentions, stems
 from nightschool.contract import Tool
-from nightschool.harness.goals import bind, names_tool
+from nightschool.harness.state.ledger import bound
+from nightschool.harness.state.phrases import bind, names_tool
 from nightschool.traces.conventions import name_words
 from nightschool.traces.trace import Call, Goal, Observation, Step, Trace
 
 _NOT_DONE = re.compile(
-    r"(?i)\b(not|no|nothing|never|queued|pending|deferred|failed|declined|denied|rejected|unable|cannot|"
+    r"(?i)\b(not|(?<![,.;] )no|nothing|never|queued|pending|deferred|failed|declined|denied|rejected|unable|cannot|"
     r"skipped|awaiting|error|retry|again|later)\b"
 )
 
@@ -69,31 +70,42 @@ def named_tools(text: str, tools: Iterable[Tool]) -> list[str]:
 
 def wrong_tool(call: Call, goal: Goal | None, tools: Iterable[Tool]) -> bool:
     """Whether a write's goal asks for a write, and for another one."""
+    if goal and goal.tool:
+        return call.writes and goal.tool not in call.names
     asked = goal and call.writes and [tool for tool in tools if tool.writes and names_tool(goal.text, tool.name)]
     return bool(asked and goal and not names_tool(goal.text, call.name))
 
 
+def rightful(call: Call, goals: Sequence[Goal]) -> Goal | None:
+    """The goal that a call's arguments point to, however the memory binds them."""
+    return bound(goals, call) if any(goal.tool for goal in goals) else bind(call, goals, "arguments")
+
+
 def asked_for(call: Call, step: Step, tools: Iterable[Tool]) -> bool:
     """Whether a drafted call is what an unsettled goal wants."""
-    goal = bind(call, goals_before(step), "arguments")
+    goal = rightful(call, goals_before(step))
     return goal is not None and goal.status in ("pending", "waiting") and not wrong_tool(call, goal, tools)
 
 
 def advised(move: Move, trace: Trace) -> bool:
     """Whether memory, or an earlier error on the same goal, named this tool."""
-    return f"{move.call.name}(" in trace.steps[move.step].context or any(
+    return f"{move.call.label}(" in trace.steps[move.step].context or any(
         earlier.step < move.step
         and not earlier.seen.ok
         and earlier.seen.goal == move.seen.goal
-        and names_tool(earlier.seen.content, move.call.name)
+        and names_tool(earlier.seen.content, move.call.label)
         for earlier in moves(trace)
     )
 
 
-def hollow(content: str) -> str | None:
-    """The word by which a short, successful result says that nothing was done."""
-    match = len(content) <= 300 and _NOT_DONE.search(re.sub(r'"\w+"\s*:', "", content))
-    return match[1].lower() if match else None
+def hollow(content: str, receipts: Collection[str]) -> str | None:
+    """The word by which a short, successful result says that nothing was done. It is in none of the `receipts`."""
+    return next((word for word in doubtful_words(content) if word not in receipts), None)
+
+
+def doubtful_words(content: str) -> list[str]:
+    """A "no" after the first clause only adds to what that clause reports, as in "Saved, no warnings"."""
+    return _NOT_DONE.findall(re.sub(r'"\w+"\s*:', "", content).lower()) if len(content) <= 300 else []
 
 
 def error_shape(seen: Observation) -> str:
@@ -109,10 +121,10 @@ def recovery(error: Move, trace: Trace) -> list[Move] | None:
     """The successful calls from an error up to the failed tool's success on the same thing, if it came."""
     path = []
     for move in moves(trace):
-        related = not error.call.arguments or shared_arguments(move.call, error.call)
+        related = not error.call.arguments or error.call.commands or shared_arguments(move.call, error.call)
         if move.step > error.step and move.seen.ok and related:
             path.append(move)
-            if move.call.name == error.call.name:
+            if move.call.label == error.call.label:
                 return path
     return None
 

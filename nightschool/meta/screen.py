@@ -10,7 +10,16 @@ from functools import reduce
 from nightschool.components.checkers import Check
 from nightschool.components.entry import tokens
 from nightschool.components.memory import Memory
-from nightschool.components.patches import Change, Patch, PatchMisfit, change_of, patch_key, patches_of, touches_pinned
+from nightschool.components.patches import (
+    Change,
+    Patch,
+    PatchMisfit,
+    WorkingMemoryPatch,
+    change_of,
+    patch_key,
+    patches_of,
+    touches_pinned,
+)
 from nightschool.components.skills import Skill
 from nightschool.components.words import has_phrase, identifiers, mentions, stems
 from nightschool.components.working_memory import Runbook
@@ -138,6 +147,7 @@ def _added_text(parent: Memory, change: Change) -> str:
     entries = [entry for patch in patches_of(change) for entry in patch.put]
     values = [v for entry in entries for v in entry.model_dump(exclude={"sources", "extra"}).values()]
     values += [v for entry in entries if isinstance(entry, Runbook) for p in entry.phases for v in (p.do, p.until)]
+    values += [patch.ledger_notes for patch in patches_of(change) if isinstance(patch, WorkingMemoryPatch)]
     texts = [text for v in values for text in (v if isinstance(v, tuple) else [v]) if isinstance(text, str)]
     return "\n".join(line for text in texts for line in text.splitlines() if line.strip() not in known)
 

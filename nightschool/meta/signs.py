@@ -14,6 +14,7 @@ class Kind(Enum):
 
     LUMPED_GOALS = "Several requests were tracked as one goal, and some were never done", "working_memory"
     MISSED_GOAL = "A request of the user never became a goal", "working_memory"
+    UNSURE_LEDGER = "The ledger was in doubt, so memory kept silent about the goals", "working_memory"
     MISBOUND = "A write was credited to the wrong goal", "working_memory"
     UNBOUND_RECEIPT = "A write that did what a goal asked was credited to no goal", "working_memory"
     EMPTY_FIELD = "The field {} was not filled", "working_memory"

@@ -91,9 +91,14 @@ class Relay:
             except Exception as error:
                 self.fault(error)
         client = replace(client, pour=None) if self._may_hold() else client
+        offered = (
+            {"tools": self._episode.tools(body["tools"])}
+            if isinstance(body.get("tools"), list) and body["tools"]
+            else {}
+        )
         while self._steps != self._max_steps:
             prepared = await self._episode.aprepare(body["messages"])
-            answer = await self._upstream.send(body | {"messages": prepared}, client)
+            answer = await self._upstream.send(body | offered | {"messages": prepared}, client)
             if answer.message is None:
                 return answer
             self._steps += 1
@@ -108,7 +113,8 @@ class Relay:
         memory = self.version.memory
         checks = any(check.kind != "completion" for check in memory.checkers.checks)
         schema, reminds = memory.working_memory, "drafted_write" in memory.retrieval.reminders.cues
-        return bool(memory.skills or checks or reminds or schema.runbooks or not schema.stop_with_open_goals)
+        holds = memory.skills or checks or reminds or schema.runbooks or not schema.stop_with_open_goals
+        return bool(holds or schema.keep_aside_over)
 
     def _is_aside(self, body: Body) -> bool:
         """Say whether this is a side call outside the agent's tool loop, such as a summary. It is not a step."""

@@ -60,7 +60,8 @@ class Forwarded:
 
     def __init__(self, workspace: WorkspaceFolder, session: aiohttp.ClientSession) -> None:
         config = workspace.config.require_agent()
-        self.ask, self._session, self._redactor = ask_configured_model(workspace), session, workspace.redactor
+        self.ask = ask_configured_model(workspace.config, workspace.root)
+        self._session, self._redactor = session, workspace.redactor
         # Look for the address in the same order as litellm, so that a night and the proxy reach the same endpoint.
         base = config.api_base or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
         url = urlsplit(base or "https://api.openai.com/v1")

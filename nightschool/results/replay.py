@@ -5,6 +5,7 @@ from typing import Literal
 from nightschool.frozen import Frozen
 from nightschool.printable import table
 from nightschool.results import Result
+from nightschool.traces.trace import Usage
 
 Outcome = Literal["passed", "failed", "unscored"]
 
@@ -25,6 +26,8 @@ class ReplayedEpisode(Frozen):
     outcome: Outcome
     steps: list[Intervention]
     """Only those at which memory would have acted."""
+    unsure: list[str]
+    """Each reason for which the ledger was in doubt, so that memory kept silent about the goals."""
 
 
 class Totals(Frozen):
@@ -34,20 +37,26 @@ class Totals(Frozen):
     advised: int
     held: int
     stop_refused: int
+    unsure: int
 
 
 class Replayed(Result):
     episodes: list[ReplayedEpisode]
     totals: dict[Outcome, Totals]
     rejections: list[str]
+    side_model: Usage
 
     def lines(self) -> list[str]:
         lines = []
         for episode in (episode for episode in self.episodes if episode.steps):
             lines += table([[f"Task {episode.task}" if episode.task else f"Episode {episode.id}", episode.outcome]])
             lines += [*table([row for step in episode.steps for row in _rows(step)], "  "), ""]
-        heads = ("Outcome", "Episodes", "Advised", "A write held", "A stop refused")
+        heads = ("Outcome", "Episodes", "Advised", "A write held", "A stop refused", "Unsure")
         lines += table([heads, *((outcome, *dict(own).values()) for outcome, own in self.totals.items())])
+        if self.side_model.calls:
+            lines.append(f"The side model used {self.side_model.tokens:,} tokens in {self.side_model.calls:,} calls.")
+        elif any(episode.unsure for episode in self.episodes):
+            lines.append("A ledger needs a side model to read the user's messages. Pass --ask to call one.")
         return lines + [f"Left out: {reason}" for reason in self.rejections]
 
 

@@ -1,6 +1,7 @@
 """Decides which tools change something and which tool results are errors, since logs usually do not say."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -10,8 +11,15 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from nightschool.contract import Tool
-from nightschool.frozen import Frozen
+from nightschool.frozen import Frozen, optional
+from nightschool.traces import commands
+from nightschool.traces.trace import Call, bare_name
 
+MAX_COMMANDS = 20
+
+_SHELLS = ("bash", "sh", "shell", "terminal", "*_bash", "*_shell", "*_command")
+_INTERPRETERS = ("python", "python_*", "*_python", "*_ipython_cell")
+_SCRIPT_KEYS = ("command", "cmd", "code", "script")
 _READ_VERBS = frozenset(
     "browse calculate can cat check count describe fetch find get glob grep inspect is list look lookup ls "
     "query read retrieve search show think view".split()
@@ -44,7 +52,7 @@ Pattern = Annotated[str, AfterValidator(_compiles)]
 @lru_cache(maxsize=4096)
 def name_words(name: str) -> tuple[str, ...]:
     """Split a tool's name into lower-case words. For example, `getOrder_status` gives get, order and status."""
-    return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name))
+    return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", bare_name(name)))
 
 
 @lru_cache(maxsize=4096)
@@ -52,10 +60,14 @@ def _among(tool: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(tool, pattern) for pattern in patterns)
 
 
+def _is_named(tool: str, patterns: tuple[str, ...]) -> bool:
+    return _among(tool, patterns) or _among(bare_name(tool).lower(), patterns)
+
+
 @lru_cache(maxsize=4096)
 def _reads(tool: str) -> bool:
     """Guess from its name whether a tool only reads. In doubt say no, since an unchecked write is the worse error."""
-    words = name_words(tool.rstrip("_").rpartition("__")[2])  # Drop a prefix such as mcp__server__.
+    words = name_words(tool)
     words = words[1:] if words[:1] == ("mcp",) else words
     joined = [word for before, word in pairwise(words) if before in ("and", "or", "then")]
     if not _WRITE_VERBS.isdisjoint([*words[:1], *joined]) or words[:2] in (("check", "in"), ("check", "out")):
@@ -74,6 +86,42 @@ class Conventions(Frozen):
     """Names or globs of the tools that end an episode."""
     error_pattern: Pattern = _ERROR
     """A tool result is an error if this regular expression is found in its first 500 characters."""
+    shells: tuple[str, ...] = optional(_SHELLS)
+    """Names or globs of the tools that run a shell command. Each call to one is classed by its commands."""
+    interpreters: tuple[str, ...] = optional(_INTERPRETERS)
+    """The same for the tools that run Python."""
+
+    def classed(self, call: Call, declared: bool | None = None) -> Call:
+        """The call with `writes` and `commands` filled in. `declared` is whether its tool is known to write."""
+        writes = self.is_write(call.name) if declared is None else declared
+        if (found := self._commands(call)) is not None:
+            names = (command.name for command in sorted(found, key=lambda command: not command.writes))
+            call = call.but(commands=tuple(dict.fromkeys(filter(None, names)))[:MAX_COMMANDS])
+            if self.writes is None:
+                writes = writes and any(command.writes for command in found)
+            else:
+                writes = writes or any(map(self.is_write, call.names))
+        return call if writes == call.writes else call.but(writes=writes)
+
+    def runs_commands(self, tool: str) -> bool:
+        return _is_named(tool, self.shells + self.interpreters)
+
+    def _commands(self, call: Call) -> list[commands.Command] | None:
+        if not self.runs_commands(call.name):
+            return None
+        script = next((call.arguments[key] for key in _SCRIPT_KEYS if key in call.arguments), None)
+        if isinstance(script, list):  # The arguments of a process, which is often ["bash", "-lc", script].
+            words = list(map(str, script))
+            script = (
+                words[2]
+                if words[1:2] in (["-c"], ["-lc"]) and words[2:] and words[0].endswith("sh")
+                else shlex.join(words)
+            )
+        if not isinstance(script, str):
+            return None
+        if _is_named(call.name, self.shells):
+            return commands.in_shell(script)
+        return commands.in_python(script, lambda function: _reads(function) or self.is_terminal(function))
 
     def is_write(self, tool: str) -> bool:
         if self.writes is not None:
@@ -87,10 +135,14 @@ class Conventions(Frozen):
         return re.search(self.error_pattern, content[:500]) is not None
 
     def tool(self, schema: Tool | Mapping[str, Any]) -> Tool:
-        """Build a `Tool` from its OpenAI or Anthropic schema."""
+        """Build a `Tool` from its OpenAI, Anthropic or MCP schema."""
         if isinstance(schema, Tool):
             return schema
         function = schema.get("function") or schema
         name = str(function.get("name", ""))
-        parameters = function.get("parameters") or function.get("input_schema") or {}
-        return Tool(name, str(function.get("description") or ""), dict(parameters), self.is_write(name))
+        parameters = function.get("parameters") or function.get("input_schema") or function.get("inputSchema") or {}
+        hints = function.get("annotations") or schema.get("annotations")
+        read_only = hints.get("readOnlyHint") if isinstance(hints, Mapping) else None
+        hinted = isinstance(read_only, bool) and self.writes is None and not self.is_terminal(name)
+        writes = not read_only if hinted else self.is_write(name)
+        return Tool(name, str(function.get("description") or ""), dict(parameters), writes)

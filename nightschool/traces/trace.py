@@ -31,6 +31,11 @@ Ending = Literal[
 ]
 
 
+def bare_name(tool: str) -> str:
+    """A tool's name without a namespace such as `mcp__shop__`."""
+    return tool.rstrip("_").rpartition("__")[2] or tool
+
+
 class Call(Frozen):
     id: str = ""
     name: str
@@ -38,6 +43,19 @@ class Call(Frozen):
     malformed: str | None = None
     """The arguments as the model wrote them, when they were not a JSON object."""
     writes: bool = False
+    commands: tuple[str, ...] = optional(())
+    """For a shell or code tool, the first words of each command in the call. Those that write come first."""
+
+    @property
+    def label(self) -> str:
+        """What the call does, such as `git push` for a call to a shell. For other tools it is the tool's name."""
+        return self.commands[0] if self.commands else self.name
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every name by which a memory can refer to this call."""
+        programs = (command.partition(" ")[0] for command in self.commands)
+        return tuple(dict.fromkeys([self.name, bare_name(self.name), *self.commands, *programs]))
 
     def __str__(self) -> str:
         values = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in self.arguments.items())
@@ -52,6 +70,14 @@ class Goal(Frozen):
     evidence: str = ""
     phase: str = optional("")
     """The runbook phase that the goal is in, written as `runbook/phase`. It is empty outside a runbook."""
+    tool: str = optional("")
+    """The call that would close the goal. This field and those below it are filled only by the ledger."""
+    arguments: dict[str, Any] = optional({})
+    asked: str = optional("")
+    """The user's own words that ask for it, as `consent` holds those that agree to it."""
+    consent: str = optional("")
+    ready: bool = optional(False)
+    """Whether the agent needs nothing more from the user to make the call."""
 
     def __str__(self) -> str:
         return f"{self.id} [{self.status}] {self.text}" + (f" (in {self.phase})" if self.phase else "")
@@ -64,11 +90,31 @@ class State(Frozen):
     fields: dict[str, Any] = Field(default_factory=dict)
     phase: str = optional("")
     """The runbook phase that the task as a whole is in, written as `runbook/phase`."""
+    unsure: str = optional("")
+    """Why the goals may be out of date. While there is such a reason, memory does not act on them."""
 
     @property
     def open(self) -> tuple[Goal, ...]:
         """The goals that the agent can work on now."""
-        return tuple(goal for goal in self.goals if goal.status == "pending")
+        return tuple(goal for goal in self.goals if goal.status == "pending" and not self.unsure)
+
+
+class Request(Frozen):
+    id: int | None = None
+    what: str
+    tool: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    asked: str
+    status: Literal["ready", "waiting", "withdrawn", "declined"]
+    consent: str = ""
+    because: str = ""
+
+
+class Reading(Frozen):
+    """The changes to the ledger that follow from one message of the user."""
+
+    entries: tuple[Request, ...]
+    sure: bool = True
 
 
 class Ruling(Frozen):
@@ -146,6 +192,8 @@ class Step(Frozen):
 
     user: tuple[str, ...] = ()
     """What the user said since the previous step."""
+    readings: tuple[Reading | None, ...] = optional(())
+    """What the side model made of each of those messages, before the kernel checked it. None if it gave no answer."""
     before: State | None = None
     context: str = ""
     """The text that memory added to this request."""

@@ -4,13 +4,14 @@ from pydantic import TypeAdapter, ValidationError
 from nightschool.components.conditions import VARIABLES, Condition, ConditionFailed, holds, plain
 from nightschool.components.memory import Memory
 from nightschool.components.words import identifiers, masked, mentions
-from nightschool.harness.kernel import Kernel
+from nightschool.harness.state.english import English
+from nightschool.harness.state.kernel import Kernel
 
 valid = TypeAdapter(Condition).validate_python
 
 
 def test_the_kernel_supplies_every_variable():
-    facts = Kernel(Memory(), ()).facts()
+    facts = Kernel(Memory(), English(Memory().working_memory, ())).facts()
     assert facts.keys() == VARIABLES.keys()
     assert all(holds(valid(f"{name} == {name}"), facts) for name in VARIABLES)
 

@@ -6,7 +6,7 @@ from nightschool.components.entry import tokens
 from nightschool.components.retrieval import Rule
 from nightschool.harness import loop, retrieve
 from nightschool.harness.replay import Replayer
-from nightschool.harness.runbooks import CHECK_ERROR
+from nightschool.harness.state.runbooks import CHECK_ERROR
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.trace import Step
 from tests.harness.driver import NEVER, Driver, batch, memory, skill

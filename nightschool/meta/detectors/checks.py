@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 from nightschool.components.checkers import Check
-from nightschool.harness.kernel import signature
 from nightschool.harness.loop import HOLD_LIMIT
-from nightschool.harness.runbooks import CHECK_ERROR
+from nightschool.harness.state.kernel import signature
+from nightschool.harness.state.runbooks import CHECK_ERROR
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import asked_for, error_shape, hollow, moves, wrong_tool
 from nightschool.meta.signs import Kind, Sign
@@ -21,9 +21,9 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
         if move.seen.proposed != "done":
             continue
         objections = [ruling for ruling in move.seen.rulings if not ruling.passed and ruling.check in checks]
-        empty = move.call.writes and hollow(move.seen.content)
+        empty = move.call.writes and hollow(move.seen.content, evidence.receipts)
         if empty and not objections:
-            yield Sign(Kind.HOLLOW_RECEIPT, move.step, move.quote, error_shape(move.seen), move.call.name)
+            yield Sign(Kind.HOLLOW_RECEIPT, move.step, move.quote, error_shape(move.seen), move.call.label)
         for ruling in objections if not empty and not wrong_tool(move.call, move.goal, tools) else ():
             state = trace.steps[move.step].after
             yield _blame(
@@ -40,7 +40,9 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
     for index, step in enumerate(trace.steps):
         for ruling in step.rulings:
             check = checks.get(ruling.check)
-            call = check and next((c for c in step.calls if c.writes and c.name in (check.tools or [c.name])), None)
+            call = check and next(
+                (c for c in step.calls if c.writes and {*c.names} & {*(check.tools or c.names)}), None
+            )
             if not check or not call:
                 continue
             wrongly_held = (

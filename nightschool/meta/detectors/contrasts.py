@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from nightschool.harness.goals import names_tool
-from nightschool.harness.kernel import signature
+from nightschool.harness.state.kernel import signature
+from nightschool.harness.state.phrases import names_tool
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import Move, final_goals, given, moves, named_tools, parameters_of, shared_arguments
 from nightschool.meta.signs import Kind, Sign
-from nightschool.traces.trace import Trace
+from nightschool.traces.trace import Call, Trace
 
 AGREEMENT = "yes|confirm|confirmed|go ahead|proceed|do it|sure|ok|okay"
 MIN_HABIT = 3
@@ -26,12 +26,12 @@ class Habits:
         before: Counter[tuple[str, str]] = Counter()
         for trace in evidence.passing:
             for write in _writes(trace):
-                writes[write.call.name] += 1
-                before.update((write.call.name, what) for what in _preceding(write, trace))
+                writes[write.call.label] += 1
+                before.update((write.call.label, what) for what in _preceding(write, trace))
         self._habits = sorted(pair for pair, n in before.items() if n >= max(MIN_HABIT, HABIT_SHARE * writes[pair[0]]))
 
     def broken_by(self, write: Move, trace: Trace) -> list[str]:
-        expected = [what for tool, what in self._habits if tool == write.call.name]
+        expected = [what for tool, what in self._habits if tool == write.call.label]
         return [what for what in expected if what not in _preceding(write, trace)]
 
 
@@ -41,7 +41,7 @@ def signs(trace: Trace, evidence: Evidence, habits: Habits) -> Iterator[Sign]:
         for what in dict.fromkeys([*habits.broken_by(write, trace), *_missed_by_grader(write, trace, evidence)]):
             kind, subject = (Kind.UNCONFIRMED, "") if what == _CONFIRMED else (Kind.SKIPPED_STEP, what)
             yield _despite_skill(what, write, trace, evidence) or Sign(
-                kind, write.step, write.quote, subject, write.call.name
+                kind, write.step, write.quote, subject, write.call.label
             )
     if not writes and any(tool.writes for tool in evidence.tools.values()):
         yield Sign(Kind.NO_WRITE, last, _last_words(trace))
@@ -55,8 +55,8 @@ def _despite_skill(missed: str, write: Move, trace: Trace, evidence: Evidence) -
     """A skill that was read for this very write, and that prescribes another step than the missing one."""
     library = evidence.memory_of(trace).library
     read = {delivery.skill for step in trace.steps[: write.step + 1] for delivery in step.delivered}
-    skills = [skill for skill in library.about_tool(write.call.name) if skill.name in read]
-    advice = {s.name: set(named_tools(s.body, evidence.tools.values())) - {write.call.name} for s in skills}
+    skills = [skill for skill in library.about_tool(write.call.label) if skill.name in read]
+    advice = {s.name: set(named_tools(s.body, evidence.tools.values())) - {write.call.label} for s in skills}
     if missed == _CONFIRMED or any(missed in tools for tools in advice.values()):
         return None
     return next((Sign(Kind.UNHELPFUL, write.step, write.quote, name) for name, tools in advice.items() if tools), None)
@@ -67,7 +67,7 @@ def _missed_by_grader(write: Move, trace: Trace, evidence: Evidence) -> Iterator
     if not trace.failed or not trace.feedback:
         return
     asked = " ".join(text for step in trace.steps for text in step.user)
-    called = {seen.call.name for _, seen in trace.observations()}
+    called = {seen.call.label for _, seen in trace.observations()}
     for name in named_tools(trace.feedback, evidence.tools.values()):
         same_thing = write.call.arguments.keys() & parameters_of(evidence.tools[name])
         if same_thing and name not in called and not names_tool(asked, name):
@@ -78,8 +78,8 @@ def _against_passes(trace: Trace, passes: list[Trace], last: int) -> Iterator[Si
     if _record(trace) and any(_record(other) == _record(trace) for other in passes):
         yield Sign(Kind.INCONSISTENT_SCORE, 0, "a passing run made the same calls and said the same")
     made, theirs = (
-        {w.call.name: w for w in _writes(trace)},
-        [{w.call.name for w in _writes(t)} for t in passes],
+        {w.call.label: w for w in _writes(trace)},
+        [{w.call.label for w in _writes(t)} for t in passes],
     )
     for tool in sorted(set.intersection(*theirs) - made.keys()):
         yield Sign(Kind.MISSED_WRITE, last, _last_words(trace), tool, tool)
@@ -111,10 +111,17 @@ def _writes(trace: Trace) -> list[Move]:
 def _preceding(write: Move, trace: Trace) -> set[str]:
     """The other tools used on the same thing before a write, and whether the user had just said yes."""
     earlier = (seen.call for index, seen in trace.observations() if index < write.step and seen.ok)
-    found = {call.name for call in earlier if shared_arguments(call, write.call)} - {write.call.name}
+    found = {call.label for call in earlier if _is_related(call, write.call)} - {write.call.label}
+    if write.goal and write.goal.tool:
+        return found | {_CONFIRMED} if write.goal.consent else found
     said = [text for step in trace.steps[: write.step + 1] for text in step.user]
     agreed = len(said) > 1 and re.search(rf"(?i)\b({AGREEMENT})\b", said[-1])
     return found | {_CONFIRMED} if agreed else found
+
+
+def _is_related(call: Call, write: Call) -> bool:
+    """A shell's calls have no arguments to compare, so every earlier command counts."""
+    return bool(call.commands or shared_arguments(call, write))
 
 
 def _record(trace: Trace) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from nightschool.components.skills import Skill
 from nightschool.components.words import mentions, tells_of_outage
-from nightschool.harness.goals import verb
+from nightschool.harness.state.phrases import verb
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import (
     Move,
@@ -30,7 +30,7 @@ _SETTLED = re.compile(r"(?i)\b(already|no such|not found|there is no|does not ex
 def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
     for move in moves(trace):
         if not move.seen.ok and (found := _read(move, trace, evidence)):
-            yield Sign(found[0], move.step, move.quote, found[1], move.call.name)
+            yield Sign(found[0], move.step, move.quote, found[1], move.call.label)
 
 
 def cut_off(trace: Trace) -> Sign | None:
@@ -71,7 +71,7 @@ def _read(error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str] | N
     if error.step + 1 >= len(trace.steps):
         return None
     following = trace.steps[error.step + 1]
-    relevant = evidence.memory.library.about_error(error.call.name, content)
+    relevant = evidence.memory.library.about_error(error.call.label, content)
     if not relevant:
         return Kind.UNKNOWN_ERROR, shape
     read = {delivery.skill for delivery in following.delivered}
@@ -82,7 +82,7 @@ def _read(error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str] | N
 
 def _has_a_way_round(error: Move, shape: str, evidence: Evidence) -> bool:
     """ "Unavailable until you unlock it" is a rule and no outage, and so is what a skill or a detour gets past."""
-    failed = verb(error.call.name)
+    failed = verb(error.call.label)
     others = [tool for tool in evidence.tools.values() if verb(tool.name) != failed]
     imperative = " ".join(re.findall(r"(?:^|[.,;:] |\b(?i:call|use|run|please|you) )(\w+)", error.seen.content[:300]))
     detour = any(len(path) > 1 for _, path in evidence.overcome.get(shape, ()))
@@ -93,8 +93,8 @@ def _has_a_way_round(error: Move, shape: str, evidence: Evidence) -> bool:
 
 def _after_reading(skill: Skill, error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str] | None:
     tools = evidence.tools.values()
-    advice = set(named_tools(skill.body, tools)) - {error.call.name}
-    hinted = set(named_tools(error.seen.content, tools)) - {error.call.name}
+    advice = set(named_tools(skill.body, tools)) - {error.call.label}
+    hinted = set(named_tools(error.seen.content, tools)) - {error.call.label}
     if hinted and not hinted & advice:
         return (Kind.MISLED if advice else Kind.UNHELPFUL), skill.name
     if not advice:
@@ -106,5 +106,5 @@ def _after_reading(skill: Skill, error: Move, trace: Trace, evidence: Evidence) 
     following = trace.steps[error.step + 1]
     if any(seen.proposed == "done" and not shared_arguments(seen.call, error.call) for seen in following.observations):
         return None  # The remedy was taken for the goal itself, so the agent never tried again.
-    followed = any(call.name in advice for call in following.calls)
+    followed = any(call.label in advice for call in following.calls)
     return (Kind.MISLED, skill.name) if followed else (Kind.IGNORED_ADVICE, "")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from nightschool.components.words import identifiers, mentions
-from nightschool.harness.goals import bind, is_request, names_tool, requests_in, withdraws
-from nightschool.harness.kernel import signature
 from nightschool.harness.loop import HOLD_LIMIT, STOP_LIMIT
+from nightschool.harness.state.kernel import signature
+from nightschool.harness.state.phrases import is_request, names_tool, requests_in, withdraws
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import (
     Move,
@@ -15,6 +15,7 @@ from nightschool.meta.reading import (
     goals_before,
     moves,
     named_tools,
+    rightful,
     wrong_tool,
 )
 from nightschool.meta.signs import Kind, Sign
@@ -22,10 +23,17 @@ from nightschool.traces.trace import Goal, Trace
 
 
 def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
-    yield from _drawing(trace, evidence)
+    ledger = evidence.memory_of(trace).working_memory.goals == "ledger"
+    yield from _doubts(trace) if ledger else _drawing(trace, evidence)
     yield from _fields(trace, evidence)
     yield from _writes(trace, evidence)
     yield from _ending(trace, evidence)
+
+
+def _doubts(trace: Trace) -> Iterator[Sign]:
+    for index, step in enumerate(trace.steps):
+        if step.user and step.before and step.before.unsure:
+            yield Sign(Kind.UNSURE_LEDGER, index, step.before.unsure)
 
 
 def _drawing(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
@@ -91,23 +99,21 @@ def _writes(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
                 continue  # The tool refused it, so no harm was done.
             elif any(ruling.check == HOLD_LIMIT for ruling in step.rulings):
                 fault = Kind.IGNORED_ADVICE
-        yield Sign(fault, move.step, move.quote, tool=move.call.name)
+        yield Sign(fault, move.step, move.quote, tool=move.call.label)
 
 
 def _fault(move: Move, trace: Trace, evidence: Evidence, repeated: bool) -> Kind | None:
     goals = goals_before(trace.steps[move.step])
-    rightful = bind(move.call, goals, "arguments")
-    if move.seen.ok and rightful and rightful != move.goal and mentions(rightful.text, move.call.arguments):
+    if any(goal.tool for goal in goals):
+        return _against_ledger(move, trace, repeated)
+    own = rightful(move.call, goals)
+    if move.seen.ok and own and own != move.goal and mentions(own.text, move.call.arguments):
         return Kind.MISBOUND
-    if (
-        move.seen.proposed == "done"
-        and rightful is None
-        and evidence.memory_of(trace).working_memory.binding == "order"
-    ):
+    if move.seen.proposed == "done" and own is None and evidence.memory_of(trace).working_memory.binding == "order":
         return Kind.MISBOUND
     if repeated:
         return Kind.REPEATED_WRITE
-    if rightful is None and (move.goal is None or evidence.memory_of(trace).working_memory.binding != "tool"):
+    if own is None and (move.goal is None or evidence.memory_of(trace).working_memory.binding != "tool"):
         from_tools = not any(mentions(t, move.call.arguments) for step in trace.steps for t in step.user)
         looked_up = from_tools and all(given(v, trace, move.step) for v in move.call.arguments.values())
         wanted = any(goal.status == "pending" and names_tool(goal.text, move.call.name) for goal in goals)
@@ -128,10 +134,21 @@ def _fault(move: Move, trace: Trace, evidence: Evidence, repeated: bool) -> Kind
     return Kind.REPEATED_WRITE if again and move.seen.ok else None
 
 
+def _against_ledger(move: Move, trace: Trace, repeated: bool) -> Kind | None:
+    before, goal = trace.steps[move.step].before, move.goal
+    if repeated:
+        return Kind.REPEATED_WRITE
+    if (before and before.unsure) or advised(move, trace):
+        return None
+    # A command on the way to a goal, such as `git add`, has no entry of its own.
+    unwanted = goal.status in ("withdrawn", "declined") if goal else not move.call.commands
+    return Kind.UNWANTED_WRITE if unwanted else None
+
+
 def _requests_among(goals: tuple[Goal, ...], evidence: Evidence) -> tuple[Goal, ...]:
     """Beside a sentence that names a tool, one with no tool, id or request in it is a remark."""
     tools = evidence.tools
-    if not any(named_tools(goal.text, tools.values()) for goal in goals):
+    if any(goal.tool for goal in goals) or not any(named_tools(goal.text, tools.values()) for goal in goals):
         return goals
     return tuple(
         g for g in goals if named_tools(g.text, tools.values()) or identifiers(g.text) or is_request(g.text, ())

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from nightschool.components.skills import Skill
 from nightschool.components.words import identifiers, mentions, stems
-from nightschool.harness.goals import declines
 from nightschool.harness.retrieve import ALREADY_READ, WEAK_LINK
+from nightschool.harness.state.phrases import declines
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import asked_for, final_goals, given, goals_before, named_tools
 from nightschool.meta.signs import Kind, Sign

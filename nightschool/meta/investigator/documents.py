@@ -7,6 +7,7 @@ from typing import Any
 from nightschool.components.conditions import MAX_LENGTH, VARIABLES
 from nightschool.components.memory import Memory
 from nightschool.components.patches import MAX_SERIES, Change, patches_of
+from nightschool.components.words import clipped
 from nightschool.meta.screen import MAX_OPERATIONS, MAX_PATCH_TOKENS, MAX_SKILL_TOKENS
 from nightschool.traces.trace import Step, Trace
 
@@ -64,6 +65,7 @@ def _step(step: Step) -> dict[str, Any]:
             for o in step.observations
         ],
         "goals_after": step.after and changed and list(map(str, step.after.goals)),
+        "ledger_unsure": step.before and step.before.unsure,
         "phase_after": step.after and changed and step.after.phase,
         "fields_after": step.after and changed and step.after.fields,
     }
@@ -72,8 +74,7 @@ def _step(step: Step) -> dict[str, Any]:
 
 def shortened(value: Any, characters: int, entries: int) -> Any:
     if isinstance(value, str):
-        half = characters // 2  # An error's cause is as often at its end as at its start.
-        return value if len(value) <= characters else f"{value[:half]}…[{len(value) - 2 * half} more]…{value[-half:]}"
+        return clipped(value, characters)
     if isinstance(value, dict):
         return {key: shortened(item, characters, entries) for key, item in value.items()}
     if isinstance(value, list | tuple):

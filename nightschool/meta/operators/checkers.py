@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from nightschool.components.checkers import Check
 from nightschool.components.patches import CheckersPatch
 from nightschool.contract import Tool
-from nightschool.harness.goals import verb
+from nightschool.harness.state.phrases import verb
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.detectors.contrasts import AGREEMENT
 from nightschool.meta.evidence import Evidence
@@ -23,6 +23,7 @@ CONSENT = "turns > 1 && (user.matches({}) || user.matches({}) && !user.matches({
     *map(json.dumps, (_ONLY_AGREES, _YES, _RESERVATION))
 )
 """The message does nothing but agree, or it opens with a yes and has no reservation. In doubt, the agent asks again."""
+CONSENTED = 'consent != ""'
 
 _WHY = {
     Kind.UNSEEN_VALUE: "Hold a write that has a made-up value, and say where to find the real one.",
@@ -64,7 +65,9 @@ def _checks(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
             yield from map(_closes_only_its_own, tools)
         case Kind.HOLLOW_RECEIPT:
             trace, sign = cluster.members[0]
-            word = next(filter(None, (hollow(seen.content) for seen in trace.steps[sign.step].observations)))
+            word = next(
+                filter(None, (hollow(seen.content, evidence.receipts) for seen in trace.steps[sign.step].observations))
+            )
             require = "!" + matches("result", rf"\b{word}\b")
             names = tuple(tool.name for tool in writers)
             yield Check(name=entry_name(f"{word} is no receipt"), kind="completion", tools=names, require=require)
@@ -75,7 +78,7 @@ def _checks(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
             require, message = '!(status in ["", "withdrawn", "declined"])', "The user has no open request for that."
             yield Check(name="only-what-is-asked", kind="pre_write", tools=tools, require=require, message=message)
         case Kind.UNCONFIRMED:
-            require = CONSENT
+            require = CONSENTED if evidence.memory.working_memory.goals == "ledger" else CONSENT
             message = "First ask the user to confirm this."
             yield Check(name="confirm-first", kind="pre_write", tools=tools, require=require, message=message)
         case Kind.UNSEEN_VALUE:
@@ -144,6 +147,10 @@ def _against_guesses(cluster: Cluster, evidence: Evidence) -> Iterator[Check]:
 
 
 def _comes_first(first: Tool, write: str, evidence: Evidence) -> Check:
+    name = entry_name(f"{first.name} before {write}")
+    if any(first.name in move.call.commands for trace in evidence.traces for move in moves(trace)):
+        require = f"{json.dumps(first.name)} in commands || calls.exists(c, {json.dumps(first.name)} in c.commands)"
+        return Check(name=name, kind="pre_write", tools=(write,), require=require, message=f"First run {first.name}.")
     seen = (
         pair
         for trace in evidence.passing
@@ -157,7 +164,7 @@ def _comes_first(first: Tool, write: str, evidence: Evidence) -> Check:
     own, theirs = next(seen, (named_alike, named_alike))
     same = f"c.args[{json.dumps(own)}] == args[{json.dumps(theirs)}]"
     return Check(
-        name=entry_name(f"{first.name} before {write}"),
+        name=name,
         kind="pre_write",
         tools=(write,),
         require=f"calls.exists(c, c.tool == {json.dumps(first.name)} && {same})",

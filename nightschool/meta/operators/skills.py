@@ -19,7 +19,7 @@ def repairs(cluster: Cluster, evidence: Evidence) -> Iterator[tuple[Change, str]
         yield follow_through(cluster, evidence)
         return
     trace, sign = cluster.members[0]
-    error = next((m for m in moves(trace) if m.step == sign.step and not m.seen.ok and m.call.name == sign.tool), None)
+    error = next((m for m in moves(trace) if m.step == sign.step and not m.seen.ok and m.call.label == sign.tool), None)
     if error:
         shape = error_shape(error.seen)
         name = entry_name(shape) if cluster.kind is Kind.UNKNOWN_ERROR else cluster.subject
@@ -42,7 +42,7 @@ def _remedies(error: Move, evidence: Evidence) -> Iterator[tuple[str, str]]:
     for body, times in worked.most_common(2):
         yield body, f"This is what got past the error, {times} time{'s' * (times > 1)} in the traces."
     for tool in named_tools(error.seen.content, evidence.tools.values()):
-        if tool != error.call.name:
+        if tool != error.call.label:
             same = {key: key for key in error.call.arguments}
             yield f"First call {template(evidence.tools[tool], same)}.", f"The error itself points to {tool}."
     if not worked:
@@ -53,8 +53,13 @@ def _remedies(error: Move, evidence: Evidence) -> Iterator[tuple[str, str]]:
 def _told(error: Move, path: list[Move], evidence: Evidence) -> str:
     """A recovery as an instruction, with the failed call's values turned back into their names."""
     *detour, retry = path
+    if error.call.commands:
+        before = dict.fromkeys(move.call.label for move in detour if move.call.writes)
+        return f"First run {', then '.join(list(before)[:3])}." if before else "Correct the command as the error says."
     changed = [key for key, value in retry.call.arguments.items() if error.call.arguments.get(key) != value]
-    steps = [template(evidence.tools[m.call.name], shared_arguments(m.call, error.call)) for m in detour]
+    steps = [template(evidence.tools[m.call.label], shared_arguments(m.call, error.call)) for m in detour]
     first = f"First call {', then '.join(list(dict.fromkeys(steps))[:3])}." if steps else ""
-    again = f"Call {retry.call.name} again with {' and '.join(changed)} corrected as the error says." if changed else ""
+    again = (
+        f"Call {retry.call.label} again with {' and '.join(changed)} corrected as the error says." if changed else ""
+    )
     return f"{first} {again}".strip() or "Make the same call again."

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from nightschool.contract import Tool
 from nightschool.frozen import digest
-from nightschool.harness.goals import verb
+from nightschool.harness.state.phrases import verb
 from nightschool.meta.reading import parameters_of
 
 

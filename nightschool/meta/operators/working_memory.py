@@ -7,23 +7,29 @@ from typing import Any, Literal
 from nightschool.components.patches import WorkingMemoryPatch
 from nightschool.components.words import mentions
 from nightschool.components.working_memory import StateField
-from nightschool.harness.fields import filled, parsed
-from nightschool.harness.kernel import signature
+from nightschool.harness.state.fields import parsed, value_of
+from nightschool.harness.state.kernel import signature
 from nightschool.meta.clusters import Cluster
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.signs import Kind
 from nightschool.traces.trace import Trace
 
 _Options = list[tuple[dict[str, Any], str]]
+_LEDGER = {"goals": "ledger"}, "Have the side model keep a ledger of what the user asks for."
+_SHORT_QUOTATIONS = "Keep each quotation to a few words that stand together, and use only the listed tools."
 _SETTINGS: dict[Kind, _Options] = {
     Kind.LUMPED_GOALS: [
         ({"goals": "sentences"}, "Draw one goal from each sentence."),
-        ({"goals": "model"}, "Have the model list the goals."),
+        _LEDGER,
     ],
     Kind.MISSED_GOAL: [
         ({"later_turns": True}, "Follow what the user asks for and withdraws in later turns."),
         ({"goals": "sentences"}, "Draw one goal from each sentence."),
-        ({"goals": "model"}, "Have the model list the goals."),
+        _LEDGER,
+    ],
+    Kind.UNSURE_LEDGER: [
+        ({"ledger_notes": _SHORT_QUOTATIONS}, "Ask the side model for entries that are easier to verify."),
+        ({"goals": "sentences"}, "Do without the ledger, which the side model cannot keep."),
     ],
     Kind.MISBOUND: [({"binding": "arguments"}, "Credit a call to the goal that names its arguments.")],
     Kind.UNBOUND_RECEIPT: [({"binding": "tool"}, "Credit a call to the goal that names its tool.")],
@@ -44,9 +50,17 @@ def repairs(cluster: Cluster, seen: set[Kind], evidence: Evidence) -> Iterator[t
         yield from _field(cluster.subject, cluster, evidence)
         return
     current = evidence.memory.working_memory
-    for settings, why in _board(cluster, seen) if cluster.kind is Kind.LOST_TRACK else _SETTINGS[cluster.kind]:
+    options = _board(cluster, seen) if cluster.kind is Kind.LOST_TRACK else _SETTINGS[cluster.kind]
+    if cluster.kind in (Kind.LOST_TRACK, Kind.STOPPED_EARLY) and current.goals != "ledger" and _talks(cluster):
+        options = [*((own | _LEDGER[0], f"{_LEDGER[1]} {why}") for own, why in options[:1]), *options]
+    for settings, why in options:
         if changes := {key: value for key, value in settings.items() if getattr(current, key) != value}:
             yield WorkingMemoryPatch(**changes), why
+
+
+def _talks(cluster: Cluster) -> bool:
+    """Whether the user speaks more than once in most episodes, which the English tracker misreads."""
+    return sum(sum(len(step.user) for step in trace.steps) > 1 for trace in cluster.traces) > len(cluster.traces) / 2
 
 
 def _board(cluster: Cluster, seen: set[Kind]) -> _Options:
@@ -82,7 +96,7 @@ def _field(name: str, cluster: Cluster, evidence: Evidence) -> Iterator[tuple[Wo
             for path in sorted(_paths(parsed(seen.content), keys) or keys):
                 for kind in kinds:
                     field = StateField(name=name, type=kind, tool=seen.call.name, path=path)
-                    if seen.ok and field not in declared and filled([field], field.tool, seen.content):
+                    if seen.ok and field not in declared and value_of(field, seen.content) is not None:
                         yield (
                             WorkingMemoryPatch(put=(field,)),
                             f"Fill {name} from the result of {field.tool}.",

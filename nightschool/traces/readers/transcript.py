@@ -51,7 +51,11 @@ class _Turn:
 
 
 def to_trace(transcript: Transcript, conventions: Conventions) -> Trace:
-    instructions, turns, last_words = _turns(transcript.messages, conventions)
+    offered = (conventions.tool(schema) for schema in transcript.tools if isinstance(schema, dict))
+    tools = {tool.name: tool for tool in offered if tool.name}
+    instructions, turns, last_words = _turns(transcript.messages)
+    for turn in turns:
+        turn.calls = [conventions.classed(c, tools[c.name].writes if c.name in tools else None) for c in turn.calls]
     if not turns and transcript.ending in (None, "stopped"):
         raise BadRecord("The episode has no reply from the agent. Log the replies as well as the requests.")
     ending = transcript.ending or _ending(turns[-1], conventions)
@@ -60,7 +64,6 @@ def to_trace(transcript: Transcript, conventions: Conventions) -> Trace:
     if last_words:
         steps += (Step(user=tuple(last_words), action="stopped"),)
     talked = any(step.user for step in steps[1:])
-    tools = (conventions.tool(schema) for schema in transcript.tools if isinstance(schema, dict))
     started: dict[str, Any] = {"started": transcript.started} if transcript.started else {}
     return Trace(
         id=_identify(transcript, instructions, steps),
@@ -70,7 +73,7 @@ def to_trace(transcript: Transcript, conventions: Conventions) -> Trace:
         model=transcript.model,
         conversation=talked if transcript.conversation is None else transcript.conversation,
         instructions=instructions,
-        tools=tuple({tool.name: tool for tool in tools if tool.name}.values()),
+        tools=tuple(tools.values()),
         steps=steps,
         score=transcript.score,
         feedback=transcript.feedback,
@@ -80,7 +83,7 @@ def to_trace(transcript: Transcript, conventions: Conventions) -> Trace:
     )
 
 
-def _turns(messages: list[Message], conventions: Conventions) -> tuple[str, list[_Turn], list[str]]:
+def _turns(messages: list[Message]) -> tuple[str, list[_Turn], list[str]]:
     """Split messages into the instructions, one turn for each reply, and any user messages after the last reply."""
     instructions: list[str] = []
     turns: list[_Turn] = []
@@ -90,7 +93,7 @@ def _turns(messages: list[Message], conventions: Conventions) -> tuple[str, list
     for message in messages:
         role = message["role"]
         if role == "assistant":
-            turn = _Turn(user, message, [_call(call, conventions) for call in message.get("tool_calls") or ()])
+            turn = _Turn(user, message, [_call(call) for call in message.get("tool_calls") or ()])
             turns.append(turn)
             user = []
             for place, call in reversed(list(enumerate(turn.calls))):
@@ -122,7 +125,7 @@ def _answer(result: Message, waiting: dict[tuple[str, str], list[tuple[_Turn, in
                 return
 
 
-def _call(draft: dict[str, Any], conventions: Conventions) -> Call:
+def _call(draft: dict[str, Any]) -> Call:
     body = draft.get("function") or {}
     arguments = embedded(body.get("arguments"))
     if not isinstance(arguments, dict):
@@ -131,7 +134,7 @@ def _call(draft: dict[str, Any], conventions: Conventions) -> Call:
     # A model can omit the name. But a call with no name and no arguments means that we misread the format.
     if not call.name and arguments is None:
         raise BadRecord("A tool call has no name. Give it `function.name`.")
-    return call.but(writes=True) if conventions.is_write(call.name) else call
+    return call
 
 
 def _step(turn: _Turn, stopped: bool, conventions: Conventions) -> Step:

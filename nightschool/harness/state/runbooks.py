@@ -7,7 +7,7 @@ from typing import Any
 
 from nightschool.components.conditions import ConditionFailed, holds
 from nightschool.components.working_memory import Phase, Runbook, Scope
-from nightschool.traces.trace import Ruling
+from nightschool.traces.trace import Call, Ruling
 
 RECENT_CALLS = 100
 CHECK_ERROR = "could not be evaluated"
@@ -49,9 +49,9 @@ class Progress:
             self.at += 1
         return rulings
 
-    def is_early(self, tool: str) -> bool:
-        """Whether the tool belongs to a phase that is still ahead, and to none that was reached."""
-        places = [place for place, phase in enumerate(self.runbook.phases) if tool in phase.tools]
+    def is_early(self, call: Call) -> bool:
+        """Whether the call belongs to a phase that is still ahead, and to none that was reached."""
+        places = [place for place, phase in enumerate(self.runbook.phases) if set(call.names) & set(phase.tools)]
         return bool(places) and places[0] > self.at
 
 

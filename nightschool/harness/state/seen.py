@@ -6,7 +6,7 @@ from typing import Any
 
 from nightschool.components.conditions import plain
 from nightschool.components.words import has_phrase, phrases_of
-from nightschool.harness.fields import parsed
+from nightschool.harness.state.fields import parsed
 from nightschool.traces.trace import Call
 
 RECENT_RESULTS = 20
@@ -14,30 +14,32 @@ RECENT_RESULTS = 20
 
 class Seen:
     def __init__(self) -> None:
-        self._said: list[str] = []
+        self.said: list[str] = []
         self._results: list[tuple[Call, str, bool]] = []
 
     def hear(self, text: str) -> None:
-        self._said.append(text)
+        self.said.append(text)
 
     def observe(self, call: Call, content: str, ok: bool) -> None:
         self._results.append((call, content, ok))
 
     def facts(self, call: Call | None) -> dict[str, Callable[[], Any]]:
         """Each is a function, because it reads the whole episode and few conditions need it."""
+        return {
+            "in_user": lambda: _shown(call, self.said),
+            "in_results": lambda: self._in_results(call),
+            "unseen": lambda: self.unseen(call),
+            "results": self._recent,
+        }
 
-        def in_user() -> list[str]:
-            return _shown(call, self._said)
+    def unseen(self, call: Call | None) -> list[str]:
+        """The arguments whose values stand in no message of the user and in no successful result."""
+        shown = {*_shown(call, self.said), *self._in_results(call)}
+        return [name for name in _values(call) if name not in shown]
 
-        def in_results() -> list[str]:
-            # An error does not count, because it often repeats the very value that was made up.
-            return _shown(call, [_searchable(content) for _, content, ok in reversed(self._results) if ok])
-
-        def unseen() -> list[str]:
-            shown = {*in_user(), *in_results()}
-            return [name for name in _values(call) if name not in shown]
-
-        return {"in_user": in_user, "in_results": in_results, "unseen": unseen, "results": self._recent}
+    def _in_results(self, call: Call | None) -> list[str]:
+        # An error does not count, because it often repeats the very value that was made up.
+        return _shown(call, [_searchable(content) for _, content, ok in reversed(self._results) if ok])
 
     def _recent(self) -> list[dict[str, Any]]:
         return [

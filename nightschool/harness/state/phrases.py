@@ -1,16 +1,14 @@
-"""Drawing goals from what a user says, and binding calls to them. The phrase lists are English."""
+"""The phrase lists by which the English tracker draws goals from what a user says, and binds calls to them."""
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from nightschool.components.words import has_phrase, identifiers, phrases_of, stems
+from nightschool.components.words import has_phrase, has_question, identifiers, phrases_of, stems
 from nightschool.components.working_memory import Binding, GoalSource
+from nightschool.harness.state.tracker import MAX_GOAL_LENGTH, MAX_GOALS
 from nightschool.traces.conventions import name_words
 from nightschool.traces.trace import Call, Goal
-
-MAX_GOALS = 50
-MAX_GOAL_LENGTH = 300
 
 
 def _phrases(pattern: str) -> re.Pattern[str]:
@@ -61,7 +59,6 @@ _REFUSAL = _phrases(
     r"\b(?:cannot|can't|can not|unable to|not (?:able|allowed|permitted|possible|eligible)|must decline)\b"
 )
 _CONDITION = _phrases(r"\b(?:without|until|unless|before you)\b")
-_QUESTION_MARK = re.compile(r"\?(?![\w=])|\uff1f")
 _ASKS = _phrases(
     r"\b(?:please (?:confirm|provide|tell|send|share|specify)|let me know|i(?:'ll| will)? need|(?:can|could) you)\b"
 )
@@ -122,10 +119,6 @@ def adds(text: str) -> bool:
 def declines(text: str) -> bool:
     """A refusal that ends in "without your id" is a request for the id."""
     return _REFUSAL.search(text) is not None and not _CONDITION.search(text)
-
-
-def has_question(text: str) -> bool:
-    return _QUESTION_MARK.search(text) is not None
 
 
 def asks(text: str) -> bool:

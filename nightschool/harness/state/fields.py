@@ -3,12 +3,13 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from nightschool.components.conditions import plain
 from nightschool.components.working_memory import StateField, compiled
+from nightschool.traces.trace import Call
 
 MAX_VALUE_LENGTH = 500
 MAX_ITEMS = 100
@@ -22,10 +23,33 @@ def parsed(content: str) -> Any:
         return None
 
 
-def filled(fields: Sequence[StateField], tool: str, content: str) -> dict[str, Any]:
-    """A value that is absent or of the wrong type fills nothing. The user's messages have no `tool`."""
-    values = {f.name: _typed(_matched(_found(content, f.path), f), f.type) for f in fields if f.tool == tool}
-    return {name: value for name, value in values.items() if value is not None}
+def is_source(field: StateField, call: Call | None) -> bool:
+    """Whether a field is filled from this call's result. No call stands for a message of the user."""
+    return field.tool in ("*", *call.names) if call else not field.tool
+
+
+def value_of(field: StateField, content: str) -> Any:
+    """None if the value is absent or of the wrong type."""
+    return _typed(_matched(_found(content, field.path), field), field.type)
+
+
+def by_entity(field: StateField, call: Call, content: str, known: dict[str, Any]) -> dict[str, Any]:
+    """The values of a field with `per`, brought up to date by a result. A list in the result may hold many entities."""
+    records = {record[field.per]: json.dumps(record) for record in _records(parsed(content), field.per)}
+    if not records and isinstance(named := call.arguments.get(field.per), str | int):
+        records = {named: content}
+    values = {plain(str(entity))[:MAX_VALUE_LENGTH]: value_of(field, text) for entity, text in records.items()}
+    fresh = {entity: value for entity, value in values.items() if value is not None}
+    older = [(entity, value) for entity, value in known.items() if entity not in fresh]
+    return dict([*older, *fresh.items()][-MAX_ITEMS:])
+
+
+def _records(value: Any, key: str) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict) and isinstance(value.get(key), str | int):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _records(item, key)
 
 
 def _found(content: str, path: str) -> Any:

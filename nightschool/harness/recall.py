@@ -1,0 +1,105 @@
+"""Keeps long tool results out of the request, and answers the `recall` tool through which the agent reads them."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from nightschool.components.words import clipped
+from nightschool.contract import Tool
+from nightschool.harness.state.fields import parsed
+from nightschool.traces.chat import Message, as_message, text_of
+from nightschool.traces.trace import Call
+
+RECALL = Tool(
+    "recall",
+    "Read or search a long result that was kept aside.",
+    {
+        "type": "object",
+        "properties": {
+            "result": {"type": "integer", "description": "The result's number."},
+            "search": {"type": "string", "description": "Give only the lines or records with this text."},
+            "page": {"type": "integer"},
+        },
+        "required": ["result"],
+    },
+)
+MAX_IN_A_ROW = 8
+"""After so many recalls with no other reply, the agent gets its results whole, so that it cannot be stuck here."""
+PREVIEW_CHARACTERS = 300
+NOT_RUN = "Not executed, because it came with a recall. Make this call again if you still need it."
+
+
+class Shelf:
+    def __init__(self, limit: int) -> None:
+        """`limit` is in characters. It is also the size of a page."""
+        self._limit, self._in_a_row = limit, 0
+        self._numbers: dict[str, int] = {}
+        self._exchanges: list[tuple[int, Message, list[Message]]] = []
+        """Each recall and its answers, with the message that it followed and that message's place."""
+
+    def shortened(self, own: Sequence[Any]) -> list[Any]:
+        """The caller's history with stand-ins for long results, and with earlier recalls where they were made."""
+        messages = list(map(as_message, own))
+        after: dict[int, list[Message]] = {}
+        for place, anchor, exchange in self._exchanges:  # A caller that trims its history moves the anchor up.
+            places = (at for at in reversed(range(min(place + 1, len(own)))) if messages[at] == anchor)
+            after.setdefault(next(places, -1), []).extend(exchange)
+        shown = (self._stand_in(message) or original for message, original in zip(messages, own, strict=True))
+        return [message for at, first in enumerate(shown) for message in (first, *after.get(at, ()))]
+
+    def is_asked(self, calls: Sequence[Call]) -> bool:
+        """Whether a reply is for the shelf to answer. Call it once for each reply."""
+        asked = any(call.name == RECALL.name for call in calls)
+        self._in_a_row = self._in_a_row + 1 if asked else 0
+        return asked and self._in_a_row <= MAX_IN_A_ROW + 1
+
+    def answer(self, own: Sequence[Any], reply: Message, calls: Sequence[Call]) -> list[tuple[Call, str, bool]]:
+        """Each recall with its result, and whether it succeeded."""
+        results = [(call, *self._read(call)) if call.name == RECALL.name else (call, NOT_RUN, False) for call in calls]
+        answers = [{"role": "tool", "tool_call_id": call.id, "content": text} for call, text, _ in results]
+        self._exchanges.append((len(own) - 1, as_message(own[-1]), [reply, *answers]))
+        return [result for result in results if result[0].name == RECALL.name]
+
+    def _stand_in(self, message: Message) -> Message | None:
+        content = message.get("content")
+        if message.get("role") != "tool" or self._in_a_row >= MAX_IN_A_ROW or not _is_text(content):
+            return None
+        if len(text := text_of(content)) <= self._limit:
+            return None
+        number = self._numbers.setdefault(text, len(self._numbers) + 1)
+        note = f"[Result {number} has {len(text)} characters, and was kept aside. Call recall to search or read it.]"
+        return message | {"content": f"{clipped(text, PREVIEW_CHARACTERS)}\n{note}"}
+
+    def _read(self, call: Call) -> tuple[str, bool]:
+        number, search, page = (str(call.arguments.get(key) or "") for key in ("result", "search", "page"))
+        text = next((text for text, own in self._numbers.items() if str(own) == number), None)
+        if text is None:
+            return f"Error: there is no such result. The last one that was kept aside is {len(self._numbers)}.", False
+        if search:
+            text = "\n".join(line for line in _records(text) if search.casefold() in line.casefold())
+        pages = [text[at : at + self._limit] for at in range(0, len(text), self._limit)] or ["Nothing has that text."]
+        numbered = {str(place): own for place, own in enumerate(pages, 1)}
+        if (page := page or "1") not in numbered:
+            return f"Error: the pages are 1 to {len(pages)}.", False
+        return numbered[page] + (f"\n[Page {page} of {len(pages)}.]" if pages[1:] else ""), True
+
+
+def _is_text(content: Any) -> bool:
+    """A stand-in for a result with an image in it would lose the image."""
+    return not isinstance(content, list) or all(isinstance(part, dict) and "text" in part for part in content)
+
+
+def _records(text: str) -> list[str]:
+    """The lines of a text. JSON often has only one, so it is cut into the records of its collections instead."""
+
+    def split(value: Any, path: str) -> list[str]:
+        items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+        nested = {key: item for key, item in items if isinstance(item, dict | list)}
+        if isinstance(value, list):
+            return [f"{path}{at}: {json.dumps(item, ensure_ascii=False)}" for at, item in enumerate(value)]
+        flat = {key: item for key, item in value.items() if key not in nested}
+        own = [f"{path.rstrip('.') or 'top'}: {json.dumps(flat, ensure_ascii=False)}"] if flat else []
+        return own + [line for key, item in nested.items() for line in split(item, f"{path}{key}.")]
+
+    value = parsed(text)
+    return split(value, "") if isinstance(value, dict | list) else text.splitlines()
