@@ -51,21 +51,29 @@ async def with_readings(traces: Sequence[Trace], config: ModelConfig) -> list[tu
         return await asyncio.gather(*(REPLAYER.with_readings(LEDGER, trace, model.ask) for trace in traces))
 
 
+def add_model_options(parser: argparse.ArgumentParser, required: bool) -> None:
+    either = parser.add_mutually_exclusive_group(required=required)
+    either.add_argument("--model", help="the side model")
+    either.add_argument("--relay", metavar="URL", help="a strong model as the side model")
+
+
+def side_model(given: argparse.Namespace) -> ModelConfig:
+    return through_relay(given.relay).but(concurrency=64) if given.relay else ModelConfig(model=given.model)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.ledger", description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("--skip", type=int, default=0, help="leave out the file's first episodes")
     parser.add_argument("--count", type=int, help="use only so many passing episodes")
-    parser.add_argument("--model", help="the side model; without one, only the English tracker is measured")
-    parser.add_argument("--relay", metavar="URL", help="a strong model, in place of --model")
+    add_model_options(parser, required=False)
     given = parser.parse_args()
     traces = with_tools([item for item in read([given.results], CONVENTIONS) if isinstance(item, Trace)])
     traces = [trace for trace in traces[given.skip :] if trace.passed][: given.count]
     rows = [["Tracker", "Final stop refused", "Early stop refused", "Any reply held", "Ever unsure"]]
     rows.append(row("english", ENGLISH, traces))
     if given.model or given.relay:
-        config = through_relay(given.relay).but(concurrency=64) if given.relay else ModelConfig(model=given.model)
-        done = asyncio.run(with_readings(traces, config))
+        done = asyncio.run(with_readings(traces, side_model(given)))
         rows.append(row("ledger", LEDGER, [trace for trace, _ in done]))
         spent, count = sum((usage for _, usage in done), Usage()), len(traces)
         print(f"An episode adds {spent.calls / count:.1f} calls,", end=" ")

@@ -88,7 +88,7 @@ class AgentConfig(ModelConfig):
     environment_timeout: float = Field(default=60, gt=0)
     """Seconds for one call to the environment."""
     side: ModelConfig | None = None
-    """The model that lists goals and writes reminders, where memory asks for one. By default the agent's own."""
+    """The model that keeps the ledger and writes reminders, where memory asks for one. By default the agent's own."""
 
 
 class MetaConfig(ModelConfig):

@@ -50,7 +50,8 @@ class Replayer:
         """As this memory would have recorded them, had the agent done the same."""
         loop = self._loop(memory, trace)
         for step in trace.steps:
-            _take(loop, step, memory)
+            parting = step is trace.steps[-1] and step.user and not _answered(step)
+            (_hear if parting else _take)(loop, step, memory)
         return loop.steps()
 
     async def with_readings(self, memory: Memory, trace: Trace, ask: Ask) -> tuple[Trace, Usage]:

@@ -86,7 +86,7 @@ def test_the_side_model_keeps_its_bank_to_itself_and_is_paid_for():
     assert asked[1]["bank"] == {"status": "private view", "facts": ["fact 1"], "attempts": []}
     assert trace.steps[1].reminders[0].bank.facts == ("fact 1", "fact 2")
     assert not any("private view" in step.context for step in trace.steps)
-    assert trace.usage.input_tokens == 14
+    assert trace.usage.input_tokens == 7 * len(asked)
 
 
 def test_the_side_model_reads_the_last_few_messages_only():

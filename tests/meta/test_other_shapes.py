@@ -104,3 +104,15 @@ def test_a_tool_that_the_grader_names_because_it_was_misused_is_no_missing_step(
 
     world = Shop(lambda shop: ToolResult("Fine."), Score(0, "It was unlocked."))
     assert Kind.SKIPPED_STEP not in kinds([play(Memory(), Task("t", "Close alpha-shop."), world, agent)])
+
+
+@pytest.mark.parametrize(
+    ("result", "grades", "is_hollow"),
+    [
+        ("Deleted 3 files, no errors.", (0,) * 8, False),
+        ("Closed. Nothing was left over.", (0, 1) * 4, False),
+        ("No shop was closed.", (0,) * 8, True),
+    ],
+)
+def test_a_result_that_reports_work_done_is_a_receipt(result, grades, is_hollow):
+    assert (Kind.HOLLOW_RECEIPT in kinds(episodes(lambda shop: ToolResult(result), grades))) == is_hollow

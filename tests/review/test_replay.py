@@ -9,6 +9,7 @@ from nightschool.components.checkers import Check
 from nightschool.components.memory import write_memory
 from tests.harness.driver import memory
 from tests.support.server import call, say
+from tests.support.workspaces import make_workspace
 
 KNOWN = Check(name="known", kind="pre_write", require="'order' in in_user", message="Nobody named order {order}.")
 
@@ -57,3 +58,17 @@ def test_a_memory_copied_among_the_versions_and_an_edit_of_the_pointer_get_a_mes
 
     stray, pointer = caplog.messages
     assert "init --memory" in stray and "named 'abc123'" in pointer
+
+
+def test_replay_asks_the_side_model_for_a_ledger_only_when_told_to(tmp_path, files, cli, server):
+    entry = {"what": "refund", "tool": "refund", "arguments": {"order": 12}, "asked": "order 12", "status": "ready"}
+    server.script = lambda body: say(json.dumps({"entries": [entry]}))
+    write_memory(memory(goals="ledger", stop_with_open_goals=False), tmp_path / "ledger")
+    home = make_workspace(tmp_path / "home", server.url, None).root
+    arguments = ("replay", files[0], "--memory", tmp_path / "ledger", "--workspace", home)
+
+    assert "Pass --ask" in cli(*arguments).out and not server.requests
+
+    asked = Workspace(home).replay(files[0], memory=tmp_path / "ledger", ask=True)
+    assert {outcome: own.stop_refused for outcome, own in asked.totals.items()} == {"passed": 0, "failed": 1}
+    assert asked.side_model.calls == 2 and "refund(order) [write]" in server.requests[0]["messages"][1]["content"]

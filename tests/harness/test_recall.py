@@ -1,0 +1,58 @@
+import json
+
+from nightschool.harness.recall import MAX_IN_A_ROW
+from tests.harness.driver import Driver, memory
+from tests.support.server import call
+
+ORDERS = json.dumps([{"order": n, "status": "lost" if n == 77 else "delivered"} for n in range(100)])
+
+
+def after_a_long_result(**schema):
+    agent = Driver("Which order is lost?", memory(**schema))
+    offered = agent.episode.tools([])
+    agent.episode.prepare(agent.history)
+    agent.episode.review(reply := call("get_order"))
+    agent.history += [reply, {"role": "tool", "tool_call_id": "call_1", "content": ORDERS}]
+    return agent.episode, agent.history, offered
+
+
+def test_it_is_off_by_default():
+    episode, history, offered = after_a_long_result()
+    assert (offered, episode.prepare(history)) == ([], history)
+
+
+def test_the_agent_searches_a_result_that_was_kept_aside_and_its_caller_never_sees_that():
+    episode, history, offered = after_a_long_result(keep_aside_over=500)
+    assert [tool["function"]["name"] for tool in offered] == ["recall"]
+    stand_in = episode.prepare(history)[-1]["content"]
+    assert len(stand_in) < 500 and "lost" not in stand_in and "Result 1" in stand_in
+
+    assert not episode.review(call("recall", "r1", result=1, search="LOST"))
+
+    assert episode.prepare(history)[-1]["content"] == '77: {"order": 77, "status": "lost"}'
+    assert history[-1]["content"] == ORDERS
+    reply = call("refund", "c2", order=77)
+    assert episode.review(reply)
+    sent = episode.prepare([*history, reply, {"role": "tool", "tool_call_id": "c2", "content": "Done."}])
+    assert [message.get("tool_call_id") for message in sent if message["role"] == "tool"] == ["call_1", "r1", "c2"]
+    assert [seen.call.name for _, seen in episode.end("stopped").observations()] == ["get_order", "recall", "refund"]
+
+
+def test_pages_hold_the_whole_result_and_a_bad_number_is_explained():
+    episode, history, _ = after_a_long_result(keep_aside_over=2000)
+
+    def recalled(**arguments):
+        episode.prepare(history)
+        episode.review(call("recall", str(arguments), **arguments))
+        return episode.prepare(history)[-1]["content"]
+
+    assert "".join(recalled(result=1, page=page).split("\n")[0] for page in (1, 2)) == ORDERS
+    assert "pages are 1 to 2" in recalled(result=1, page=3) and "no such result" in recalled(result=9)
+
+
+def test_an_agent_that_only_recalls_gets_its_result_whole():
+    episode, history, _ = after_a_long_result(keep_aside_over=500)
+    for turn in range(MAX_IN_A_ROW):
+        episode.prepare(history)
+        episode.review(call("recall", f"r{turn}", result=1))
+    assert ORDERS in [message["content"] for message in episode.prepare(history)]
