@@ -13,10 +13,11 @@ from pydantic import AfterValidator, BaseModel, Field, StringConstraints, Valida
 
 from nightschool.errors import BadInput
 from nightschool.files import read_text, with_plain_spaces
-from nightschool.frozen import Frozen
+from nightschool.frozen import Frozen, optional
 from nightschool.traces.conventions import Conventions, Pattern
 
 CONFIG_FILE = "nightschool.toml"
+VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 def _http(url: str) -> str:
@@ -52,6 +53,7 @@ def _cluster(where: Any) -> Any:
     raise ValueError('must be a count of local workers from 1 to 256, or an address such as "tcp://scheduler:8786"')
 
 
+Placement = Literal["auto", "last", "joined", "kept"]
 Url = Annotated[str, AfterValidator(_http)]
 
 
@@ -70,6 +72,12 @@ class ModelConfig(Frozen):
     """By default `native`, and `grammar` for a local model other than `local/smollm3-3b`."""
     input_usd_per_million: float | None = Field(default=None, ge=0)
     output_usd_per_million: float | None = Field(default=None, ge=0)
+    cached_usd_per_million: float | None = optional(None, ge=0)
+    """For input that the provider reads from its cache. By default the price of any other input."""
+    params: dict[str, Any] = optional({})
+    """More settings for each request, such as `reasoning_effort`."""
+    headers: dict[str, str] = optional({})
+    """More HTTP headers. `${NAME}` in a value stands for that environment variable."""
     concurrency: int | None = Field(default=None, ge=1, le=256)
     """Episodes at once. By default 8, and 1 for a local model."""
 
@@ -79,6 +87,10 @@ class ModelConfig(Frozen):
             raise ValueError("set both input_usd_per_million and output_usd_per_million, or neither")
         return self
 
+    def secrets(self) -> list[str | None]:
+        """The variables whose values must never be stored."""
+        return [self.api_key_env, *(name for text in self.headers.values() for name in VARIABLE.findall(text))]
+
 
 class AgentConfig(ModelConfig):
     max_steps: int = Field(default=30, ge=1)
@@ -87,6 +99,10 @@ class AgentConfig(ModelConfig):
     """Whether text goes to a user who answers. If not, any text is an attempt to stop."""
     environment_timeout: float = Field(default=60, gt=0)
     """Seconds for one call to the environment."""
+    placement: Placement = optional("auto")
+    """Where memory's note goes in a request."""
+    keep_model: bool = optional(False)
+    """Whether the proxy leaves the model that a request names, in place of setting `model`."""
     side: ModelConfig | None = None
     """The model that keeps the ledger and writes reminders, where memory asks for one. By default the agent's own."""
 

@@ -21,9 +21,9 @@ class Described(Frozen):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-def optional(default: Any) -> Any:
+def optional(default: Any, **limits: Any) -> Any:
     """Declare a field that is left out of files and records while it has its default value."""
-    return Field(default=default, exclude_if=lambda value: value == default)
+    return Field(default=default, exclude_if=lambda value: value == default, **limits)
 
 
 def digest(value: Any, length: int = 12) -> str:

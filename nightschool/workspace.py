@@ -40,7 +40,7 @@ class WorkspaceFolder:
     @cached_property
     def redactor(self) -> Redactor:
         models = (self.config.agent, self.config.agent and self.config.agent.side, self.config.meta)
-        names = [self.config.approval.webhook_env, *(model.api_key_env for model in models if model)]
+        names = [self.config.approval.webhook_env, *(name for model in models if model for name in model.secrets())]
         secrets = [re.escape(value) for name in names if len(value := os.environ.get(name or "", "")) >= 8]
         return Redactor([*self.config.traces.redact, *secrets])
 

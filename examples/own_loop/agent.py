@@ -21,7 +21,7 @@ def run(request: str) -> None:
     with Episode.open(".", tools=TOOLS) as episode:  # +
         for _ in range(20):
             prepared = episode.prepare(messages)  # +
-            response = client.chat.completions.create(model="gpt-4.1-mini", tools=TOOLS, messages=prepared)  # +
+            response = client.chat.completions.create(model="gpt-6-luna", tools=TOOLS, messages=prepared)  # +
             reply = response.choices[0].message
             if not episode.review(reply, response.usage):  # +
                 continue  # +

@@ -37,7 +37,7 @@ def work(request: str, tickets: dict[str, str]) -> None:
     client = OpenAI()
     messages: list[Any] = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": request}]
     for _ in range(MAX_STEPS):
-        reply = client.chat.completions.create(model="gpt-4.1-mini", messages=messages, tools=TOOLS).choices[0].message
+        reply = client.chat.completions.create(model="gpt-6-luna", messages=messages, tools=TOOLS).choices[0].message
         if not reply.tool_calls:
             return
         messages.append(reply)

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from nightschool.components.versions import Version
 from nightschool.contract import Task
 from nightschool.doctor.estimate import estimate
+from nightschool.doctor.exchange import try_exchange
 from nightschool.doctor.isolation import Probe, Suspicion, compare_runs
 from nightschool.envs.runner import ReferenceRunner
 from nightschool.errors import BadInput, NightschoolError, RunFailed
 from nightschool.gate import power
+from nightschool.llm import provider
 from nightschool.llm.budget import Budget
 from nightschool.llm.failures import CallFailed
 from nightschool.llm.local.server import server_name
@@ -76,6 +78,8 @@ async def doctor(workspace: WorkspaceFolder, observer: Observer) -> Health:
             checkup.add("meta model", "ok", "None is set, so detectors diagnose and repair operators write patches.")
     with checkup.checking("agent model"), connect(config.require_agent(), workspace.root, observer.say) as model:
         checkup.add("agent model", "ok", await _greeted(model, "agent"))
+        with checkup.checking("placement"):
+            checkup.add("placement", "ok", await try_exchange(config, model))
         if tasks and version and tasks.split("train"):
             with checkup.checking("episodes"):
                 await _check_episodes(checkup, tasks, version, model, observer)
@@ -98,7 +102,7 @@ def _check_splits(checkup: Checkup, tasks: TaskSet) -> None:
 
 
 async def _greeted(model: Model, table: str) -> str:
-    config = model.config
+    config, model.outage_probes = model.config, 0
     started = time.monotonic()
     try:
         await model.complete({"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 16})
@@ -106,7 +110,9 @@ async def _greeted(model: Model, table: str) -> str:
         raise RunFailed(f"{config.model} refused a small call: {error}\nCheck [{table}].") from None
     unpriced = f" Its price is unknown: set input_usd_per_million and output_usd_per_million in [{table}]."
     where = f", on {server_name()}" if is_local(config.model, config.api_base) else ""
-    return f"{config.model} answered in {time.monotonic() - started:.1f} s{where}.{'' if model.prices else unpriced}"
+    ends = provider.listing(config.model).get("deprecation_date")
+    notes = ("" if model.prices else unpriced) + (f" Its provider serves it only until {ends}." if ends else "")
+    return f"{config.model} answered in {time.monotonic() - started:.1f} s{where}.{notes}"
 
 
 async def _check_episodes(checkup: Checkup, tasks: TaskSet, version: Version, model: Model, observer: Observer) -> None:

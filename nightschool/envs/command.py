@@ -120,8 +120,10 @@ class Command:
 def _environment(task: Task, seed: int, url: str) -> dict[str, str]:
     unproxied = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
     return {
-        "OPENAI_API_KEY": "none",  # OpenAI clients refuse to start without a key.
+        "OPENAI_API_KEY": "none",  # Clients refuse to start without a key.
+        "ANTHROPIC_API_KEY": "none",
         **os.environ,
+        "ANTHROPIC_BASE_URL": url.removesuffix("/v1"),
         **dict.fromkeys(("NIGHTSCHOOL_URL", "OPENAI_BASE_URL"), url),
         **dict.fromkeys(("no_proxy", "NO_PROXY"), unproxied),
         "NIGHTSCHOOL_TASK": task.id,

@@ -54,10 +54,10 @@ class ReferenceRunner:
         return nullcontext()
 
     async def run(self, task: Task, version: Version, header: Trace, model: Model) -> Trace:
-        config, seed = self._config, header.seed or 0
+        config, seed, placement = self._config, header.seed or 0, self._agent.placement
 
         def episode_of(header: Trace) -> Episode:
-            return Episode(version, header, config.tools, config.memory.max_tokens, model.ask_aside)
+            return Episode(version, header, config.tools, config.memory.max_tokens, model.ask_aside, None, placement)
 
         episode = episode_of(header)
         try:

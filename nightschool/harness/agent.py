@@ -6,7 +6,8 @@ from typing import Any, Protocol
 from nightschool.config import AgentConfig
 from nightschool.contract import Tool, ToolResult
 from nightschool.harness.episode import Episode
-from nightschool.llm.model import Model
+from nightschool.llm.failures import CallFailed
+from nightschool.llm.model import Model, Reply
 from nightschool.traces.chat import Message, calls_of, for_history, text_of, tool_schema
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.trace import Call, Ending
@@ -36,12 +37,11 @@ async def act(
     ]
     request = {"seed": seed} | ({"tools": episode.tools(map(tool_schema, world.tools))} if world.tools else {})
     for _ in range(config.max_steps):
-        prepared = await episode.aprepare(messages)
-        reply = await model.complete(request | {"messages": prepared}, conversation=config.conversation)
-        stands = await episode.areview(reply.message, reply.usage)
-        if (message := reply.message if stands else episode.reads_of(reply.message)) is None:
+        reply = await drafted(episode, model, request | {"messages": messages}, config.conversation)
+        stands = await episode.review_items([reply.message], reply.usage)
+        if (items := [reply.message] if stands else episode.released([reply.message])) is None:
             continue
-        calls = calls_of(message)
+        calls = calls_of(message := items[0])
         messages.append(for_history(message, calls))
         for call in calls:
             mistake = _mistake(call, world.tools)
@@ -56,6 +56,17 @@ async def act(
                 return "stopped"
             messages.append({"role": "user", "content": answer})
     return "step_limit"
+
+
+async def drafted(episode: Episode, model: Model, request: dict[str, Any], conversation: bool = False) -> Reply:
+    """The model's reply to a request with memory's note in it."""
+    while True:
+        prepared = await episode.aprepare(request["messages"])
+        try:
+            return await model.complete(request | {"messages": prepared}, conversation=conversation)
+        except CallFailed as error:
+            if not episode.adapts_to(str(error)):
+                raise
 
 
 def _mistake(call: Call, tools: Sequence[Tool]) -> str | None:

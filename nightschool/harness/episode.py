@@ -14,16 +14,21 @@ from typing import Any, Self, TypeVar, cast
 
 from nightschool.components.memory import Memory
 from nightschool.components.versions import Version
+from nightschool.config import Placement
 from nightschool.contract import Score, Tool
+from nightschool.formats import CHAT, RESPONSES, of_reply, of_tools
+from nightschool.formats.format import Format, usage_of
 from nightschool.harness.cues import Due
-from nightschool.harness.history import History, prefaced
+from nightschool.harness.history import History
 from nightschool.harness.loop import Loop
+from nightschool.harness.placement import Placer, prefaced
 from nightschool.harness.prompter import Prompter
 from nightschool.harness.recall import RECALL, Shelf
 from nightschool.harness.side import Ask, ask_configured_model
-from nightschool.traces.chat import Message, as_message, calls_of, for_history, text_of, tool_schema
+from nightschool.traces.chat import Message, as_message, calls_of, for_history, text_of
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.redact import Redactor
+from nightschool.traces.text_calls import result_in
 from nightschool.traces.trace import Call, Ending, LateScore, Reading, Reminder, Trace, Usage
 from nightschool.workspace import WorkspaceFolder
 
@@ -37,7 +42,8 @@ _log = logging.getLogger("nightschool")
 class Episode:
     """Open one with `Episode.open`. Then, for each model call: `prepare`, call the model, `review`.
 
-    Messages are in the OpenAI chat format. The memory version is fixed when the episode opens.
+    Messages are those of chat completions, the Responses API or Anthropic's Messages API.
+    The memory version is fixed when the episode opens.
     A fault in memory or in the spool never raises: it is logged, and the agent goes on without that part.
     """
 
@@ -49,7 +55,11 @@ class Episode:
         max_tokens: int,
         ask: Ask | None = None,
         record: Callable[[Trace], None] | None = None,
+        placement: Placement = "auto",
     ) -> None:
+        self.format: Format = CHAT
+        """Internal: that of the tool schemas, and then of the last reply."""
+        self._placer = Placer(placement, header.model)
         self._header = header.but(version=version.id)
         self._conventions, self._ask, self._record = conventions, ask, record
         self._rescore: Callable[[LateScore], None] | None = None
@@ -74,13 +84,19 @@ class Episode:
         task: str = "",
         id: str | None = None,
         model: str | None = None,
+        instructions: str = "",
     ) -> Self:
-        """An episode on the workspace's active version. `tools` are `Tool`s, or OpenAI or MCP tool schemas."""
+        """An episode on the workspace's active version. `tools` are `Tool`s, or the schemas that you send.
+
+        `instructions` is the system prompt, for an API in which that is no message.
+        """
+        tools = list(tools)
         home = WorkspaceFolder.open(workspace)
         config, agent = home.config, home.config.agent
         header = Trace(
             id=id or uuid.uuid4().hex,
             task=task,
+            instructions=instructions,
             model=model or (agent.model if agent else ""),
             conversation=bool(agent and agent.conversation),
             tools=tuple(map(config.tools.tool, tools)),
@@ -89,9 +105,9 @@ class Episode:
             version, damage = home.versions.active(), None
         except Exception as error:
             version, damage = Version.of(Memory()), error
-        ask = ask_configured_model(config, home.root)
-        episode = cls(version, header, config.tools, config.memory.max_tokens, ask, home.spool.put)
-        episode._rescore = home.spool.put_score
+        ask, placement = ask_configured_model(config, home.root), agent.placement if agent else "auto"
+        episode = cls(version, header, config.tools, config.memory.max_tokens, ask, home.spool.put, placement)
+        episode._rescore, episode.format = home.spool.put_score, of_tools(tools)
         if damage:
             episode.fault(damage)
         return episode
@@ -105,14 +121,15 @@ class Episode:
         return self._header.version or ""
 
     def tools(self, schemas: Iterable[Any]) -> list[Any]:
-        """The OpenAI tool schemas to send: yours, and `recall` if the memory keeps long results aside.
+        """The tool schemas to send: yours, and `recall` if the memory keeps long results aside.
 
         No result is kept aside unless you call this before `prepare`.
         """
-        limit = self._memory.working_memory.keep_aside_over
+        limit, schemas = self._memory.working_memory.keep_aside_over, list(schemas)
+        self.format = of_tools(schemas) if self.format is CHAT else self.format
         if limit and RECALL.name not in self._writes:
             self._shelf = self._shelf or Shelf(limit)
-        return [*schemas, *([tool_schema(RECALL)] if self._shelf else [])]
+        return [*schemas, *([self.format.tool(RECALL)] if self._shelf else [])]
 
     def prepare(self, messages: Sequence[Any]) -> list[Any]:
         """The messages to send: yours, and at the end whatever memory adds to this request."""
@@ -130,16 +147,21 @@ class Episode:
 
     async def areview(self, reply: Any, usage: Any = None) -> bool:
         """`review`, without blocking on a side model."""
-        message = as_message(reply) if isinstance(reply, Mapping) or hasattr(reply, "model_dump") else None
-        if message is None or "choices" in message:
-            raise TypeError("review() takes the assistant's message, such as response.choices[0].message")
+        self.format, items = of_reply(reply, self.format)
+        return await self.review_items(items, usage or getattr(reply, "usage", None))
+
+    async def review_items(self, items: list[Message], usage: Any) -> bool:
+        """Internal: `areview` for a reply that is known to be in the episode's format."""
         with self._survived():
-            self._usage += _usage(usage)
+            self._usage += usage if isinstance(usage, Usage) else usage_of(as_message(usage or {}))
         with self._survived():
+            message = self.format.view(items)
             text, calls, seconds = text_of(message.get("content")), calls_of(message), time.monotonic() - self._sent_at
             if self._shelf and self._shelf.is_asked(calls):
-                results = self._shelf.answer(self._seen, for_history(message, calls), calls)
-                self._loop.answer(text, results, self._spent(), seconds)
+                results = self._shelf.answer(calls)
+                asked = [for_history(message, calls)] if self.format is CHAT else items
+                self._placer.insert(self.format, [*asked, *self.format.results({c.id: r for c, r, _ in results})])
+                self._loop.answer(text, [own for own in results if own[0].name == RECALL.name], self._spent(), seconds)
                 return False
             calls = tuple(self._conventions.classed(call, self._writes.get(call.name)) for call in calls)
             due = self._loop.due_for(calls) if self._prompter else None
@@ -147,13 +169,24 @@ class Episode:
             return self._loop.review(text, calls, self._spent(), seconds, reminder)
         return True
 
-    def reads_of(self, reply: Any) -> Message | None:
-        """After `review` has held a reply: that reply with only the reads that may still run, or None."""
+    def reads_of(self, reply: Any) -> Any:
+        """After `review` has held a reply: that reply with only the reads that may still run, or None.
+
+        It is a message, or for the Responses API a list of items.
+        """
+        items = self.released(of_reply(reply, self.format)[1])
+        return items[0] if items and self.format is not RESPONSES else items
+
+    def released(self, items: list[Message]) -> list[Message] | None:
+        """Internal: `reads_of` for a reply that is known to be in the episode's format."""
         with self._survived():
-            if ids := {call.id for call in self._loop.release_reads()}:
-                message = as_message(reply)
-                return message | {"tool_calls": [call for call in message["tool_calls"] if call.get("id") in ids]}
+            if ids := {call.id for call in self._loop.release_reads() if call.id}:
+                return self.format.only(items, ids)
         return None
+
+    def adapts_to(self, refusal: str) -> bool:
+        """Internal: whether `prepare` now places its note in a way that may get past the provider's refusal."""
+        return self._placer.adapts_to(refusal)
 
     def observe(self, call_id: str, content: Any, ok: bool | None = None) -> None:
         """A tool's result. Needed only to say `ok` yourself: `prepare` also reads results from the messages."""
@@ -222,12 +255,13 @@ class Episode:
 
     def _read(self, messages: Sequence[Any]) -> tuple[list[Any], list[Message]]:
         """The caller's own messages, and those of them that are new."""
-        own = self._seen = self._history.own(messages)
+        own = self._seen = self._placer.own(messages)
         with self._survived():
             if not self._began:
                 self._began = True
                 system = [m for m in map(as_message, own) if m.get("role") in ("system", "developer")]
-                self._header = self._header.but(instructions="\n".join(text_of(m.get("content")) for m in system))
+                texts = [self._header.instructions, *(text_of(message.get("content")) for message in system)]
+                self._header = self._header.but(instructions="\n".join(filter(None, texts)))
                 self._loop = Loop(self._memory, self._header, self._conventions, self._max_tokens)
             return own, self._history.unread(own)
         return own, []
@@ -236,18 +270,25 @@ class Episode:
         context = ""
         with self._survived():
             for message in unread:
-                text = text_of(message.get("content"))
-                if message["role"] == "user":
-                    self._loop.hear(text, await self._reading(text))
-                else:
-                    self.observe(str(message.get("tool_call_id") or ""), text)
+                await self._take_in(message)
             if self._prompter and (due := self._loop.due()):
                 self._loop.remind(await self._consult(due))
         with self._survived():
             context = self._loop.context()
-            own = self._shelf.shortened(own) if self._shelf else own
+        with self._survived():
+            own = self._placer.request(self.format, own, context, self._shelf.stand_in if self._shelf else None)
         self._sent_at = time.monotonic()
-        return self._history.with_context(list(prefaced(own, self._header.preface)), context)
+        return list(prefaced(own, self._header.preface))
+
+    async def _take_in(self, message: Message) -> None:
+        text = text_of(message.get("content"))
+        if message["role"] != "user":
+            self.observe(str(message.get("tool_call_id") or ""), text, False if message.get("is_error") else None)
+        elif (awaited := self._loop.awaited()) and (result := result_in(text)) is not None:
+            for call in awaited:
+                self.observe(call.id, result)
+        else:
+            self._loop.hear(text, await self._reading(text))
 
     async def _reading(self, text: str) -> Reading | None:
         """What the side model makes of a user's message, if the tracker wants to know."""
@@ -306,11 +347,3 @@ class _Caught:
 
 def _graded(score: float | Score | None) -> Score | None:
     return score if isinstance(score, Score) or score is None else Score(score)
-
-
-def _usage(usage: Any) -> Usage:
-    if isinstance(usage, Usage):
-        return usage
-    counts = as_message(usage or {})
-    tokens_in, tokens_out = counts.get("prompt_tokens") or 0, counts.get("completion_tokens") or 0
-    return Usage(calls=1, input_tokens=tokens_in, output_tokens=tokens_out, usd=None)

@@ -160,7 +160,7 @@ class Loop:
     def release_reads(self) -> list[Call]:
         """Lets the reads of the held reply run, if a check that held it names a read to make first."""
         step, request = self._steps[-1], self._next
-        reads = [call for call in step["calls"] if not (call.writes or self._conventions.is_terminal(call.name))]
+        reads = [call for call in step["calls"] if not (call.writes or self._conventions.ends(call))]
         if step["action"] != "held" or not request.reads or not reads:
             return []
         # A small model that is told to make the read which it has just made will make it again.
@@ -173,9 +173,14 @@ class Loop:
             self._holds = 0
         return reads
 
+    def awaited(self) -> list[Call]:
+        """The calls that stood, and whose results have not come yet."""
+        return [call for call in self._unanswered if not self._conventions.ends(call)]
+
     def observe(self, call_id: str, content: str, ok: bool) -> None:
         """A result for a call that is not awaited, as when it was already observed, is ignored."""
-        call = next((call for call in self._unanswered if call.id == call_id), None)
+        awaited = (call for own in (call_id, "") for call in self._unanswered if call.id == own)
+        call = next(awaited, None)  # A client makes up ids for the calls that came without one.
         if call is not None:
             self._unanswered.remove(call)
             self.record(call, content, ok)
@@ -270,7 +275,7 @@ class Loop:
         writes = [call for call in calls if call.writes]
         if self._holds_back(calls, writes, reminder):
             return "held"
-        terminal = [self._conventions.is_terminal(call.name) for call in calls]
+        terminal = [self._conventions.ends(call) for call in calls]
         if any(terminal) and not self.may_stop(writes):
             if len(calls) > 1 or writes:
                 self._next.note = f"{board.not_executed(calls)}\n{self._next.note}"

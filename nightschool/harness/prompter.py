@@ -6,8 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from nightschool.formats.format import viewed
 from nightschool.harness.side import Ask, ask_for
-from nightschool.traces.chat import as_message, calls_of, text_of
+from nightschool.traces.chat import Message, calls_of, text_of
 from nightschool.traces.trace import Bank, Call, Occasion, Reminder, State, Usage
 
 WINDOW = 8
@@ -47,7 +48,7 @@ class Prompter:
             "occasion": occasion,
             "goals": [f"[{goal.status}] {goal.text}" for goal in state.goals],
             "bank": self._bank.model_dump(),
-            "messages": [_line(message) for message in messages[-WINDOW:]],
+            "messages": [_line(message) for item in messages[-WINDOW:] for message in viewed(item)],
             "draft": [str(call)[:MESSAGE_CHARACTERS] for call in draft],
         }
         notes, usage = await ask_for(Notes, self._ask, self._instructions, json.dumps(document))
@@ -58,8 +59,7 @@ class Prompter:
         return Reminder(occasion=occasion, text=_short(notes.reminder or ""), bank=self._bank), usage
 
 
-def _line(said: Any) -> str:
-    message = as_message(said)
+def _line(message: Message) -> str:
     parts = [f"{message.get('role')}:", text_of(message.get("content")), *map(str, calls_of(message))]
     return " ".join(filter(None, parts))[:MESSAGE_CHARACTERS]
 

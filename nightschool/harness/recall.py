@@ -7,7 +7,7 @@ from typing import Any
 from nightschool.components.words import clipped
 from nightschool.contract import Tool
 from nightschool.harness.state.fields import parsed
-from nightschool.traces.chat import Message, as_message, text_of
+from nightschool.traces.chat import text_of
 from nightschool.traces.trace import Call
 
 RECALL = Tool(
@@ -24,7 +24,7 @@ RECALL = Tool(
     },
 )
 MAX_IN_A_ROW = 8
-"""After so many recalls with no other reply, the agent gets its results whole, so that it cannot be stuck here."""
+"""After so many recalls with no other reply, the agent gets the result whole, so that it cannot be stuck here."""
 PREVIEW_CHARACTERS = 300
 NOT_RUN = "Not executed, because it came with a recall. Make this call again if you still need it."
 
@@ -34,18 +34,6 @@ class Shelf:
         """`limit` is in characters. It is also the size of a page."""
         self._limit, self._in_a_row = limit, 0
         self._numbers: dict[str, int] = {}
-        self._exchanges: list[tuple[int, Message, list[Message]]] = []
-        """Each recall and its answers, with the message that it followed and that message's place."""
-
-    def shortened(self, own: Sequence[Any]) -> list[Any]:
-        """The caller's history with stand-ins for long results, and with earlier recalls where they were made."""
-        messages = list(map(as_message, own))
-        after: dict[int, list[Message]] = {}
-        for place, anchor, exchange in self._exchanges:  # A caller that trims its history moves the anchor up.
-            places = (at for at in reversed(range(min(place + 1, len(own)))) if messages[at] == anchor)
-            after.setdefault(next(places, -1), []).extend(exchange)
-        shown = (self._stand_in(message) or original for message, original in zip(messages, own, strict=True))
-        return [message for at, first in enumerate(shown) for message in (first, *after.get(at, ()))]
 
     def is_asked(self, calls: Sequence[Call]) -> bool:
         """Whether a reply is for the shelf to answer. Call it once for each reply."""
@@ -53,28 +41,25 @@ class Shelf:
         self._in_a_row = self._in_a_row + 1 if asked else 0
         return asked and self._in_a_row <= MAX_IN_A_ROW + 1
 
-    def answer(self, own: Sequence[Any], reply: Message, calls: Sequence[Call]) -> list[tuple[Call, str, bool]]:
-        """Each recall with its result, and whether it succeeded."""
-        results = [(call, *self._read(call)) if call.name == RECALL.name else (call, NOT_RUN, False) for call in calls]
-        answers = [{"role": "tool", "tool_call_id": call.id, "content": text} for call, text, _ in results]
-        self._exchanges.append((len(own) - 1, as_message(own[-1]), [reply, *answers]))
-        return [result for result in results if result[0].name == RECALL.name]
+    def answer(self, calls: Sequence[Call]) -> list[tuple[Call, str, bool]]:
+        """Each call with its result, and whether it succeeded."""
+        return [(call, *self._read(call)) if call.name == RECALL.name else (call, NOT_RUN, False) for call in calls]
 
-    def _stand_in(self, message: Message) -> Message | None:
-        content = message.get("content")
-        if message.get("role") != "tool" or self._in_a_row >= MAX_IN_A_ROW or not _is_text(content):
-            return None
-        if len(text := text_of(content)) <= self._limit:
-            return None
+    def stand_in(self, content: Any) -> Any:
+        """What the model is shown of a tool's result."""
+        if not _is_text(content) or len(text := text_of(content)) <= self._limit:
+            return content
         number = self._numbers.setdefault(text, len(self._numbers) + 1)
         note = f"[Result {number} has {len(text)} characters, and was kept aside. Call recall to search or read it.]"
-        return message | {"content": f"{clipped(text, PREVIEW_CHARACTERS)}\n{note}"}
+        return f"{clipped(text, PREVIEW_CHARACTERS)}\n{note}"
 
     def _read(self, call: Call) -> tuple[str, bool]:
         number, search, page = (str(call.arguments.get(key) or "") for key in ("result", "search", "page"))
         text = next((text for text, own in self._numbers.items() if str(own) == number), None)
         if text is None:
             return f"Error: there is no such result. The last one that was kept aside is {len(self._numbers)}.", False
+        if self._in_a_row >= MAX_IN_A_ROW:
+            return text, True
         if search:
             text = "\n".join(line for line in _records(text) if search.casefold() in line.casefold())
         pages = [text[at : at + self._limit] for at in range(0, len(text), self._limit)] or ["Nothing has that text."]

@@ -2,11 +2,12 @@
 
 import gc
 import os
+import re
 import warnings
 from functools import cache
 from typing import Any
 
-from nightschool.config import ModelConfig
+from nightschool.config import VARIABLE, ModelConfig
 from nightschool.errors import BadInput
 from nightschool.llm.local.weights import is_local
 
@@ -37,17 +38,44 @@ def provider_of(config: ModelConfig) -> str:
         ) from None
 
 
+def listing(model: str) -> dict[str, Any]:
+    """The model's entry in litellm's list, which is empty if it has none."""
+    listed = litellm().model_cost
+    return dict(listed.get(model) or listed.get(model.partition("/")[2].removeprefix("responses/")) or {})
+
+
 def prices(config: ModelConfig) -> tuple[float, float] | None:
     """Dollars for a token in and a token out. None when unknown, which is not the same as free."""
     if config.input_usd_per_million is not None and config.output_usd_per_million is not None:
         return config.input_usd_per_million / 1e6, config.output_usd_per_million / 1e6
     if is_local(config.model, config.api_base):
         return 0.0, 0.0
-    listed = litellm().model_cost
-    entry = listed.get(config.model) or listed.get(config.model.partition("/")[2]) or {}
+    entry = listing(config.model)
     if "input_cost_per_token" not in entry or "output_cost_per_token" not in entry:
         return None
     return entry["input_cost_per_token"], entry["output_cost_per_token"]
+
+
+def price(config: ModelConfig, counts: dict[str, Any]) -> float | None:
+    """The dollars for one call. `counts` is what `chat_counts` gives."""
+    if (rates := prices(config)) is None:
+        return None
+    (usd_in, usd_out), details = rates, counts["prompt_tokens_details"]
+    entry = listing(config.model) if config.input_usd_per_million is None and usd_in else {}
+    read = entry.get("cache_read_input_token_cost") or usd_in
+    read = read if config.cached_usd_per_million is None else config.cached_usd_per_million / 1e6
+    written = entry.get("cache_creation_input_token_cost") or usd_in
+    cache = details["cached_tokens"] * (read - usd_in) + details["cache_creation_tokens"] * (written - usd_in)
+    return float(counts["prompt_tokens"] * usd_in + cache + counts["completion_tokens"] * usd_out)
+
+
+def headers(config: ModelConfig) -> dict[str, str]:
+    def value(variable: re.Match[str]) -> str:
+        if not os.environ.get(variable[1]):
+            raise BadInput(f"headers names {variable[1]}, which is not set. Export it.")
+        return os.environ[variable[1]]
+
+    return {name.lower(): VARIABLE.sub(value, text) for name, text in config.headers.items()}
 
 
 def api_key(config: ModelConfig) -> str | None:

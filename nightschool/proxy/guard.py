@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from nightschool.proxy.wire import Refused
 
 TOKEN_VARIABLE = "NIGHTSCHOOL_PROXY_TOKEN"
+CREDENTIALS = ("authorization", "x-api-key")
 
 
 def is_loopback(host: str) -> bool:
@@ -19,8 +20,9 @@ def is_loopback(host: str) -> bool:
 
 def admit(headers: Mapping[str, str], token: str | None) -> None:
     if token:
-        scheme, _, given = headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(_bytes(given.strip()), _bytes(token)):
+        scheme, _, bearer = headers.get("Authorization", "").partition(" ")
+        keys = (bearer if scheme.lower() == "bearer" else "", headers.get("X-Api-Key", ""))
+        if not any(hmac.compare_digest(_bytes(key.strip()), _bytes(token)) for key in keys):
             raise Refused(401, f"Use the value of the proxy's {TOKEN_VARIABLE} as the API key.")
     # Any web page can post to loopback, either directly or through its own host name that resolves there.
     elif "Origin" in headers:

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from nightschool.components.memory import Memory
 from nightschool.components.versions import Version
 from nightschool.contract import Score
-from nightschool.frozen import digest
+from nightschool.proxy.matching import continuing, left_at
 from nightschool.proxy.relay import Relay
 from nightschool.proxy.upstream import Upstream
 from nightschool.proxy.wire import Refused
-from nightschool.traces.chat import Message, calls_of, text_of
+from nightschool.traces.chat import Message
 from nightschool.traces.trace import LateScore, Trace
 from nightschool.workspace import WorkspaceFolder
 
@@ -55,9 +55,9 @@ class LiveEpisodes:
         finally:
             live.busy, live.used = live.busy - 1, time.monotonic()
 
-    def park(self, live: Live, conversation: list[Message]) -> None:
+    def park(self, live: Live, conversation: list[Message], reply: Message | None) -> None:
         if self._live.get(live.name) is live:
-            live.place = _place(conversation)
+            live.place = left_at(conversation, reply)
             self._waiting.setdefault(live.place, []).append(live)
 
     async def end(self, name: str, score: Score | None = None) -> None:
@@ -81,9 +81,8 @@ class LiveEpisodes:
 
     def _continued(self, messages: list[Message]) -> Live | None:
         """Find the unnamed episode that a request retries or continues. It takes no other request meanwhile."""
-        replied = max((place + 1 for place, m in enumerate(messages) if m["role"] == "assistant"), default=0)
-        for conversation in (messages, messages[:replied]):
-            if waiting := self._waiting.get(_place(conversation)):
+        for key in continuing(messages):
+            if waiting := self._waiting.get(key):
                 return self._unpark(waiting[0])
         return None
 
@@ -125,15 +124,3 @@ class LiveEpisodes:
                 self._workspace.spool.put(trace)
             except OSError as error:
                 self._say(f"The trace of episode {trace.id} is lost: {error}. Check the free space and permissions.")
-
-
-def _place(conversation: list[Message]) -> str:
-    """Hash a conversation, ignoring what clients change when they echo a reply: empty fields, spacing and key order."""
-    return digest([[m.get("role"), text_of(m.get("content")).strip(), _calls(m)] for m in conversation], 32)
-
-
-def _calls(message: Message) -> object:
-    try:
-        return [[call.id, call.name, call.arguments] for call in calls_of(message)]
-    except (AttributeError, TypeError, ValueError):
-        return None  # We leave it to the upstream to refuse malformed calls.

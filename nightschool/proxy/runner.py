@@ -12,13 +12,16 @@ from nightschool.components.versions import Version
 from nightschool.contract import Score, Task
 from nightschool.envs.command import Command, CommandFailed
 from nightschool.errors import NightschoolError
+from nightschool.formats.format import Format
 from nightschool.llm.budget import OutOfBudget
 from nightschool.llm.failures import AgentOverran, CallFailed
 from nightschool.llm.model import Model
+from nightschool.proxy.chains import Chains
+from nightschool.proxy.forwarding import Forwarder
 from nightschool.proxy.relay import Relay
-from nightschool.proxy.server import CHAT, EPISODE, Exchange, listening
-from nightschool.proxy.upstream import Modelled
-from nightschool.proxy.wire import Refused, parse_request
+from nightschool.proxy.server import EPISODE, Exchange, listening, model_routes
+from nightschool.proxy.upstream import NightUpstream, Upstream, open_forwarder
+from nightschool.proxy.wire import Refused, parse_object
 from nightschool.traces.trace import Trace
 from nightschool.workspace import WorkspaceFolder
 
@@ -30,7 +33,8 @@ class CommandRunner:
         self._workspace, self._agent = workspace, workspace.config.require_agent()
         self._command = Command(workspace)
         self.tasks = self._command.tasks
-        self._relays: dict[str, Relay] = {}
+        self._running: dict[str, tuple[Relay, Upstream, Chains]] = {}
+        self._forwarder: Forwarder | None = None
         self._address = ""
 
     async def describe(self, tasks: Sequence[Task]) -> Any:
@@ -38,7 +42,8 @@ class CommandRunner:
 
     @asynccontextmanager
     async def running(self, model: Model) -> AsyncIterator[None]:
-        async with listening([web.post(EPISODE + CHAT, self._chat)]) as self._address:
+        routes = model_routes(EPISODE, self._step, lambda request: self._episode(request)[1])
+        async with open_forwarder(self._workspace) as self._forwarder, listening(routes) as self._address:
             yield
 
     async def run(self, task: Task, version: Version, header: Trace, model: Model) -> Trace:
@@ -51,21 +56,26 @@ class CommandRunner:
                 command.cancel()
 
         # The URL holds a secret and not the episode's id, so that one command cannot reach another's episode.
-        name, upstream = secrets.token_hex(16), Modelled(model, self._agent, failed)
-        relay = self._relays[name] = Relay(version, header, self._workspace, upstream, self._agent.max_steps)
+        name, upstream = secrets.token_hex(16), NightUpstream(model, self._agent, self._forwarder)
+        relay = Relay(version, header, self._workspace, upstream, self._agent.max_steps, failed)
+        self._running[name] = relay, upstream, Chains()
         url = f"{self._address}{EPISODE.format(name=name)}/v1"
         command = asyncio.ensure_future(self._command.run(task, header.seed or 0, url))
         try:
             (outcome,) = await asyncio.gather(command, return_exceptions=True)
         finally:
-            del self._relays[name]
+            del self._running[name]
         return _ended(relay, outcome, failures)
 
-    async def _chat(self, request: web.Request) -> web.StreamResponse:
-        if (relay := self._relays.get(request.match_info["name"])) is None:
+    def _episode(self, request: web.Request) -> tuple[Relay, Upstream, Chains]:
+        if (running := self._running.get(request.match_info["name"])) is None:
             raise Refused(404, "No episode is running at this URL. Use the one in NIGHTSCHOOL_URL.")
-        exchange = Exchange(request, relay)
-        return await exchange.respond(await exchange.answer(parse_request(await request.read())))
+        return running
+
+    async def _step(self, request: web.Request, format: Format) -> web.StreamResponse:
+        relay, _, chains = self._episode(request)
+        exchange, asked = Exchange(request, relay), await chains.request(format, parse_object(await request.read()))
+        return await exchange.respond(await exchange.answer(asked, chains))
 
 
 def _ended(relay: Relay, outcome: Score | BaseException, failures: list[Exception]) -> Trace:
@@ -90,6 +100,6 @@ def _ended(relay: Relay, outcome: Score | BaseException, failures: list[Exceptio
     if relay.failure:
         return relay.end("infrastructure_error", error=relay.failure)
     if not relay.requests:
-        unused = "the command printed a score, but sent no chat completion to the base URL in NIGHTSCHOOL_URL"
+        unused = "the command printed a score, but sent no request for a reply to the base URL in NIGHTSCHOOL_URL"
         return relay.end("environment_error", error=unused)
     return relay.end("stopped", score)

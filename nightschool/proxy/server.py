@@ -1,22 +1,29 @@
 """The proxy's HTTP server. It listens, refuses bad requests, and sends answers back to the client."""
 
-from collections.abc import AsyncIterator, Iterable
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from nightschool.errors import BadInput
-from nightschool.proxy.guard import TOKEN_VARIABLE, admit, is_loopback
+from nightschool.formats import FORMATS
+from nightschool.formats.format import Format
+from nightschool.proxy.chains import Chains, Request
+from nightschool.proxy.forwarding import Client
+from nightschool.proxy.guard import CREDENTIALS, TOKEN_VARIABLE, admit, is_loopback
 from nightschool.proxy.relay import Relay
-from nightschool.proxy.upstream import Client
-from nightschool.proxy.wire import Answer, Body, Refused, event
+from nightschool.proxy.upstream import Upstream
+from nightschool.proxy.wire import Answer, Refused
 from nightschool.traces.records import MAX_RECORD
 
-CHAT = "/v1/chat/completions"
 EPISODE = "/episodes/{name}"
 EPISODE_HEADER, VERSION_HEADER = "X-Nightschool-Episode", "X-Nightschool-Version"
 SHUTDOWN_SECONDS = 3
+
+Step = Callable[[web.Request, Format], Awaitable[web.StreamResponse]]
 
 _TOKEN = web.AppKey("token", str)
 
@@ -57,8 +64,35 @@ async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse
     except web.HTTPRequestEntityTooLarge:
         refusal = Refused(413, f"The body is over the limit of {MAX_RECORD:,} bytes.")
     except web.HTTPException as error:
-        refusal = Refused(error.status, f"The proxy speaks chat completions only: POST to {CHAT}.")
+        refusal = Refused(error.status, "The proxy has no such route. The model's API is under /v1/.")
     return web.json_response(refusal.document, status=refusal.status)
+
+
+def client_of(request: web.Request) -> Client:
+    """The proxy's own token goes no further."""
+    headers = {name.lower(): value for name, value in request.headers.items()}
+    own = CREDENTIALS if request.app[_TOKEN] else ()
+    return Client({name: value for name, value in headers.items() if name not in own}, request.rel_url.raw_query_string)
+
+
+def model_routes(prefix: str, step: Step, upstream: Callable[[web.Request], Upstream]) -> list[web.RouteDef]:
+    """A route for each format, and one that passes the rest of the API through."""
+
+    async def other(request: web.Request) -> web.Response:
+        route = request.match_info["route"]
+        if not re.fullmatch(r"[\w.:@/-]+", route, re.ASCII) or ".." in route:
+            raise web.HTTPNotFound
+        answer = await upstream(request).pass_through(request.method, route, await request.read(), client_of(request))
+        return web.Response(status=answer.status, headers=answer.headers, body=answer.content)
+
+    def handler(format: Format) -> Handler:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            return await step(request, format)
+
+        return handle
+
+    steps = [web.post(f"{prefix}/v1/{format.route}", handler(format)) for format in FORMATS]
+    return [*steps, web.route("*", prefix + "/v1/{route:.+}", other)]
 
 
 class Exchange:
@@ -69,16 +103,15 @@ class Exchange:
         self._stream: web.StreamResponse | None = None
         self._own = {EPISODE_HEADER: relay.id, VERSION_HEADER: relay.version.id}
 
-    async def answer(self, body: Body) -> Answer:
-        headers = {name.lower(): value for name, value in self._request.headers.items()}
-        if self._request.app[_TOKEN]:
-            del headers["authorization"]
+    async def answer(self, asked: Request, chains: Chains) -> Answer:
         try:
-            return await self._relay.exchange(body, Client(headers, self._pour))
+            answer = await self._relay.exchange(asked, replace(client_of(self._request), pour=self._pour))
         except Refused as refusal:
             if self._stream is None:
                 raise
-            return Answer(refusal.status, {}, b"\n\n" + event(refusal.document))
+            return Answer(refusal.status, {}, b"\n\n" + asked.format.event(refusal.document))
+        await chains.remember(asked, answer)
+        return answer
 
     async def respond(self, answer: Answer) -> web.StreamResponse:
         if self._stream is None:

@@ -8,10 +8,12 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from nightschool.contract import Score
+from nightschool.formats.format import Format, chat_view
+from nightschool.proxy.chains import Chains
 from nightschool.proxy.live import LiveEpisodes
-from nightschool.proxy.server import CHAT, EPISODE, EPISODE_HEADER, Exchange, listening
-from nightschool.proxy.upstream import open_upstream
-from nightschool.proxy.wire import Refused, parse_object, parse_request
+from nightschool.proxy.server import EPISODE, EPISODE_HEADER, Exchange, listening, model_routes
+from nightschool.proxy.upstream import Upstream, open_upstream
+from nightschool.proxy.wire import Refused, parse_object
 from nightschool.traces.records import BadRecord
 from nightschool.traces.scores import parse_score
 from nightschool.workspace import WorkspaceFolder
@@ -28,27 +30,28 @@ async def serving(
         episodes = LiveEpisodes(workspace, upstream, say)
         sweeper = asyncio.create_task(_sweep(episodes))
         try:
-            async with listening(_routes(episodes), host, port, token) as address:
+            async with listening(_routes(episodes, upstream), host, port, token) as address:
                 yield address
         finally:
             sweeper.cancel()
             await episodes.end_all()
 
 
-def _routes(episodes: LiveEpisodes) -> list[web.RouteDef]:
-    async def chat(request: web.Request) -> web.StreamResponse:
-        name, body = _name(request), parse_request(await request.read())
-        conversation = body["messages"]
+def _routes(episodes: LiveEpisodes, upstream: Upstream) -> list[web.RouteDef]:
+    chains = Chains()
+
+    async def step(request: web.Request, format: Format) -> web.StreamResponse:
+        name, asked = _name(request), await chains.request(format, parse_object(await request.read()))
+        conversation, reply = [] if name else chat_view(asked.history), None
         live = await episodes.find(name, conversation)
         exchange = Exchange(request, live.relay)
         with episodes.using(live):
             try:
-                answer = await exchange.answer(body)
-                if answer.message is not None:
-                    conversation = [*conversation, answer.message | {"role": "assistant"}]
+                answer = await exchange.answer(asked, chains)
+                reply = None if name or answer.reply is None else format.view(answer.reply)
             finally:
                 if name is None:
-                    episodes.park(live, conversation)
+                    episodes.park(live, conversation, reply)
         return await exchange.respond(answer)
 
     async def score(request: web.Request) -> web.Response:
@@ -69,8 +72,8 @@ def _routes(episodes: LiveEpisodes) -> list[web.RouteDef]:
         return web.json_response({"episode": name})
 
     return [
-        web.post(CHAT, chat),
-        web.post(EPISODE + CHAT, chat),
+        *model_routes("", step, lambda _: upstream),
+        *model_routes(EPISODE, step, lambda _: upstream),
         web.post(f"{EPISODE}/score", score),
         web.post(f"{EPISODE}/end", end),
     ]

@@ -1,21 +1,20 @@
-"""Parses and writes the chat completions protocol: requests, answers, errors and event streams."""
+"""The bytes of requests, answers, errors and event streams, in any format."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
-from nightschool.traces.chat import Message, is_cut_off
+from nightschool.formats.format import Body, Format, usage_of
+from nightschool.traces.chat import Message
 from nightschool.traces.records import MAX_DEPTH, is_too_deep
 from nightschool.traces.trace import Usage
 
-Body = dict[str, Any]
-
 EVENT_STREAM = "text/event-stream"
+
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, StopIteration, RecursionError)
 
 
 class Refused(Exception):
-    """An error of the proxy itself. The client receives it in OpenAI's error format."""
+    """An error of the proxy itself. Its document is one that the clients of OpenAI and of Anthropic both read."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -23,7 +22,8 @@ class Refused(Exception):
 
     @property
     def document(self) -> Body:
-        return {"error": {"message": str(self), "type": "nightschool_error", "param": None, "code": None}}
+        error = {"message": str(self), "type": "nightschool_error", "param": None, "code": None}
+        return {"type": "error", "error": error}
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,14 @@ class Answer:
     headers: dict[str, str]
     content: bytes
     """The part of the response body that has not been sent to the client yet."""
-    message: Message | None = None
+    response: Body = field(default_factory=dict)
+    reply: list[Message] | None = None
     """The model's reply. None when the upstream gave none."""
     usage: Usage = field(default_factory=Usage)
+
+    @property
+    def text(self) -> str:
+        return self.content[-64_000:].decode(errors="replace")
 
 
 def parse_object(raw: bytes) -> Body:
@@ -52,115 +57,50 @@ def parse_object(raw: bytes) -> Body:
     return body
 
 
-def parse_request(raw: bytes) -> Body:
-    """Parse a request, checking only what the proxy itself depends on. The upstream validates the rest."""
-    body = parse_object(raw)
-    messages = body.get("messages")
-    if not isinstance(messages, list) or not messages:
-        raise Refused(400, "`messages` must be a list of at least one message.")
-    if not all(isinstance(message, dict) and isinstance(message.get("role"), str) for message in messages):
-        raise Refused(400, "Each of `messages` must be an object with a `role`.")
-    return body
+def answer_with(format: Format, response: Body, request: Body, usage: Usage) -> Answer:
+    """An answer that the proxy writes itself: a stream if the request asked for one, and otherwise JSON."""
+    if request.get("stream"):
+        kind, content = EVENT_STREAM, b"".join(format.stream(response, request))
+    else:
+        kind, content = "application/json", json.dumps(response).encode()
+    return Answer(200, {"Content-Type": kind}, content, response, format.reply(response), usage)
 
 
-def answer_with(completion: Body, request: Body, usage: Usage) -> Answer:
-    """Turn a finished completion into an answer: an event stream if the request asked for one, and otherwise JSON."""
-    message = completion["choices"][0]["message"]
-    if not request.get("stream"):
-        return Answer(200, {"Content-Type": "application/json"}, json.dumps(completion).encode(), message, usage)
-    options = request.get("stream_options")
-    chunks = _chunks(completion, isinstance(options, dict) and bool(options.get("include_usage")))
-    content = b"".join(map(event, chunks)) + b"data: [DONE]\n\n"
-    return Answer(200, {"Content-Type": EVENT_STREAM}, content, message, usage)
-
-
-def event(document: Body) -> bytes:
-    return f"data: {json.dumps(document)}\n\n".encode()
-
-
-def _chunks(completion: Body, with_usage: bool) -> Iterator[Body]:
-    head = {key: completion.get(key) for key in ("id", "created", "model")} | {"object": "chat.completion.chunk"}
-    for index, choice in enumerate(completion["choices"]):
-        delta = {key: value for key, value in choice["message"].items() if value is not None}
-        if delta.get("tool_calls"):
-            delta["tool_calls"] = [call | {"index": place} for place, call in enumerate(delta["tool_calls"])]
-        yield head | {"choices": [{"index": index, "delta": delta, "finish_reason": None}]}
-        yield head | {"choices": [{"index": index, "delta": {}, "finish_reason": choice.get("finish_reason")}]}
-    if with_usage:
-        yield head | {"choices": [], "usage": completion.get("usage")}
-
-
-def read_completion(content: bytes) -> tuple[Message | None, Usage]:
+def answer_from(
+    format: Format, status: int, headers: dict[str, str], content: bytes, stream: "Stream | None"
+) -> Answer:
+    """The upstream's answer. It has no reply if it is an error, or a stream that was cut short."""
     try:
-        completion = json.loads(content)
-        message = dict(completion["choices"][0]["message"])
-        return message, _usage(completion.get("usage")).but(cut_off=is_cut_off(completion))
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return None, Usage()
+        response = stream.response() if stream else json.loads(content)
+        usage = usage_of(response.get("usage")).but(cut_off=int(format.is_cut_off(response)))
+        return Answer(status, headers, content, response, format.reply(response) if status < 300 else None, usage)
+    except _UNREADABLE:
+        return Answer(status, headers, content)
 
 
-class StreamReader:
-    """Rebuilds the reply from a stream. The openai and litellm helpers would merge calls that share an index."""
+class Stream:
+    """Collects the events of a stream as its bytes arrive."""
 
-    def __init__(self) -> None:
-        self.finished, self.usage = False, Usage(calls=1, usd=None)
-        self._rest, self._broken = b"", False
-        self._text: list[str] = []
-        self._calls: list[Body] = []
-        self._by_index: dict[int, Body] = {}
-        self._legacy_call: dict[str, str] = {}
+    def __init__(self, format: Format) -> None:
+        self.finished = False
+        self._format, self._rest, self._broken = format, b"", False
+        self._events: list[Body] = []
 
     def feed(self, data: bytes) -> None:
         *lines, self._rest = (self._rest + data).split(b"\n")
-        for payload in (line[5:].strip() for line in lines if line.startswith(b"data:")):
-            if payload == b"[DONE]":
-                self.finished = True
-            elif payload:
-                try:
-                    self._take(json.loads(payload))
-                except (ValueError, TypeError, AttributeError, RecursionError):
-                    self._broken = True
+        for payload in filter(None, (line[5:].strip() for line in lines if line.startswith(b"data:"))):
+            try:
+                self.finished |= payload == b"[DONE]" or self._take(json.loads(payload))
+            except _UNREADABLE:
+                self._broken = True
 
-    def message(self) -> Message | None:
-        """Return the reply, or None if the stream was cut short or carried an error."""
+    def response(self) -> Body:
         self.feed(b"\n")
         if self._broken or not self.finished:
-            return None
-        calls = {"tool_calls": self._calls, "function_call": self._legacy_call}
-        return {"role": "assistant", "content": "".join(self._text)} | calls
+            raise ValueError("the stream was cut short, or carried an error")
+        return self._format.assembled(self._events)
 
-    def _take(self, chunk: Body) -> None:
-        self._broken |= bool(chunk.get("error"))
-        if chunk.get("usage"):
-            self.usage = _usage(chunk["usage"]).but(cut_off=self.usage.cut_off)
-        if is_cut_off(chunk):
-            self.usage = self.usage.but(cut_off=1)
-        for choice in chunk.get("choices") or ():
-            if choice.get("index"):
-                continue
-            self.finished |= bool(choice.get("finish_reason"))
-            delta = choice.get("delta") or {}
-            if isinstance(delta.get("content"), str):
-                self._text.append(delta["content"])
-            _extend(self._legacy_call, delta.get("function_call"))
-            for piece in delta.get("tool_calls") or ():
-                _extend(self._call_of(piece)["function"], piece.get("function"))
-
-    def _call_of(self, piece: Body) -> Body:
-        """Find the call that a piece belongs to. Some servers number every call 0, so a new id starts a new call."""
-        index = piece.get("index") or 0
-        if index not in self._by_index or piece.get("id") not in (None, "", self._by_index[index]["id"]):
-            self._by_index[index] = {"id": piece.get("id"), "function": {}}
-            self._calls.append(self._by_index[index])
-        return self._by_index[index]
-
-
-def _extend(function: dict[str, str], piece: Body | None) -> None:
-    for key in ("name", "arguments") if piece else ():
-        function[key] = function.get(key, "") + ((piece or {}).get(key) or "")
-
-
-def _usage(counts: Any) -> Usage:
-    found = (counts.get(key) if isinstance(counts, dict) else 0 for key in ("prompt_tokens", "completion_tokens"))
-    tokens_in, tokens_out = (count if isinstance(count, int) else 0 for count in found)
-    return Usage(calls=1, input_tokens=tokens_in, output_tokens=tokens_out, usd=None)
+    def _take(self, event: Body) -> bool:
+        self._broken |= bool(event.get("error"))
+        self._events.append(event)
+        return self._format.ends_stream(event)

@@ -13,11 +13,13 @@ from nightschool.gate.splits import assign
 from nightschool.store.database import transaction
 from nightschool.workspace import WorkspaceFolder
 
-_SAMPLING = dict.fromkeys(("model", "temperature", "max_tokens"), True)
+_SAMPLING = dict.fromkeys(("model", "temperature", "max_tokens", "params"), True)
 _BEHAVIOUR: dict[str, Any] = _SAMPLING | {
     "tool_calls": True,
     "max_steps": True,
     "conversation": True,
+    "placement": True,
+    "keep_model": True,
     "side": _SAMPLING,
 }
 

@@ -1,4 +1,4 @@
-"""Helpers for OpenAI chat messages, which are the only message format that the harness uses."""
+"""Helpers for OpenAI chat messages, the form in which the harness reads every format."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,11 @@ Message = dict[str, Any]
 
 def as_message(message: Any) -> Message:
     """Convert a dict, or a client library's pydantic object, to a message."""
-    return dict(message) if isinstance(message, Mapping) else message.model_dump(exclude_none=True)
+    own: Message = dict(message) if isinstance(message, Mapping) else message.model_dump(exclude_none=True)
+    for key in ("content", "tool_calls"):  # A caller often puts the library's own blocks into a dict.
+        if isinstance(parts := own.get(key), list):
+            own[key] = [part.model_dump(exclude_none=True) if hasattr(part, "model_dump") else part for part in parts]
+    return own
 
 
 def text_of(content: Any) -> str:
@@ -39,10 +43,16 @@ def parse_call(call_id: Any, name: Any, arguments: Any) -> Call:
 
 def calls_of(message: Message) -> tuple[Call, ...]:
     """The tool calls of an assistant message, the legacy `function_call` included."""
-    drafts = [(call.get("id"), call.get("function") or {}) for call in message.get("tool_calls") or ()]
+    drafts = [(call.get("id"), call.get("function") or _custom(call)) for call in message.get("tool_calls") or ()]
     if message.get("function_call"):
         drafts.append(("", message["function_call"]))
     return tuple(parse_call(call_id, body.get("name"), body.get("arguments")) for call_id, body in drafts)
+
+
+def _custom(call: Message) -> Message:
+    """A custom tool takes free text in place of arguments."""
+    custom = call.get("custom") or {}
+    return {"name": custom.get("name"), "arguments": {"input": custom.get("input")}}
 
 
 def is_cut_off(completion: Mapping[str, Any]) -> int:

@@ -17,6 +17,7 @@ from nightschool.traces.trace import Call, bare_name
 
 MAX_COMMANDS = 20
 
+_TERMINAL = tuple("done finish stop submit final_answer final_result final_result_* end_conversation".split())
 _SHELLS = ("bash", "sh", "shell", "terminal", "*_bash", "*_shell", "*_command")
 _INTERPRETERS = ("python", "python_*", "*_python", "*_ipython_cell")
 _SCRIPT_KEYS = ("command", "cmd", "code", "script")
@@ -82,7 +83,7 @@ class Conventions(Frozen):
 
     writes: tuple[str, ...] | None = None
     """Names or globs of the tools that write. By default, all but those named with a reading verb."""
-    terminal: tuple[str, ...] = ("done", "finish", "stop", "submit", "final_answer", "end_conversation")
+    terminal: tuple[str, ...] = _TERMINAL
     """Names or globs of the tools that end an episode."""
     error_pattern: Pattern = _ERROR
     """A tool result is an error if this regular expression is found in its first 500 characters."""
@@ -110,6 +111,8 @@ class Conventions(Frozen):
         if not self.runs_commands(call.name):
             return None
         script = next((call.arguments[key] for key in _SCRIPT_KEYS if key in call.arguments), None)
+        if isinstance(several := call.arguments.get("commands"), list):
+            script = "\n".join(map(str, several))
         if isinstance(script, list):  # The arguments of a process, which is often ["bash", "-lc", script].
             words = list(map(str, script))
             script = (
@@ -131,6 +134,10 @@ class Conventions(Frozen):
     def is_terminal(self, tool: str) -> bool:
         return _among(tool, self.terminal)
 
+    def ends(self, call: Call) -> bool:
+        """Whether the call ends the episode. In a script, any one command can."""
+        return any(map(self.is_terminal, (call.name, *call.commands)))
+
     def is_error(self, content: str) -> bool:
         return re.search(self.error_pattern, content[:500]) is not None
 
@@ -138,8 +145,8 @@ class Conventions(Frozen):
         """Build a `Tool` from its OpenAI, Anthropic or MCP schema."""
         if isinstance(schema, Tool):
             return schema
-        function = schema.get("function") or schema
-        name = str(function.get("name", ""))
+        function = schema.get("function") or schema.get("custom") or schema
+        name = str(function.get("name") or function.get("type") or "")
         parameters = function.get("parameters") or function.get("input_schema") or function.get("inputSchema") or {}
         hints = function.get("annotations") or schema.get("annotations")
         read_only = hints.get("readOnlyHint") if isinstance(hints, Mapping) else None

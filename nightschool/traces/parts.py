@@ -16,11 +16,12 @@ def recap(messages: Sequence[Message], conventions: Conventions) -> tuple[Step, 
     The user's messages identify a held-out task even if the earlier part is lost. The last reply carries its tool
     results, which arrived after the earlier part was spooled.
     """
-    replied = max((place + 1 for place, m in enumerate(messages) if m["role"] == "assistant"), default=0)
-    if not replied:
+    if not any(m.get("role") == "assistant" or "call_id" in m for m in messages):
         return ()
+    messages = to_chat(list(messages))
+    replied = max((place + 1 for place, m in enumerate(messages) if m["role"] == "assistant"), default=0)
     past = [m for place, m in enumerate(messages) if place < replied or m["role"] != "user"]
-    steps = to_trace(Transcript("production", to_chat(past), ending="unknown"), conventions).steps
+    steps = to_trace(Transcript("production", past, ending="unknown"), conventions).steps
     return tuple(last.but(user=tuple(text for step in steps for text in step.user)) for last in steps[-1:])
 
 

@@ -11,7 +11,6 @@ import pytest
 from nightschool.config import BudgetConfig, ModelConfig
 from nightschool.errors import BadInput
 from nightschool.llm import failures
-from nightschool.llm import model as module
 from nightschool.llm.budget import Budget, OutOfBudget
 from nightschool.llm.failures import AgentOverran, CallFailed, ModelDown
 from nightschool.llm.model import connect
@@ -82,13 +81,6 @@ def test_retry_after_is_honoured_up_to_a_minute_and_otherwise_waits_grow(server,
     assert waits[:2] == [7, 60] and 0 < waits[2] < waits[3]
 
 
-def test_a_rate_limit_on_the_first_call_is_not_taken_for_silence(server, monkeypatch):
-    monkeypatch.setattr(module, "SILENCE_SECONDS", 0)
-    limited = iter([Raw(429)])
-    server.script = lambda body: next(limited, say("Hi.")) if body["messages"] == BODY["messages"] else Raw(429)
-    assert complete(server.url).message["content"] == "Hi."
-
-
 def test_one_request_that_keeps_failing_costs_an_episode_and_not_the_night(server):
     server.script = lambda body: Raw(500) if body["messages"] == BODY["messages"] else say("Hi.")
     with pytest.raises(CallFailed):
@@ -130,12 +122,10 @@ def test_an_endpoint_that_refuses_connections_is_named():
             complete(url)
 
 
-def test_a_silent_endpoint_is_not_waited_for(server, silence, monkeypatch):
-    monkeypatch.setattr(module, "SILENCE_SECONDS", 0.05)
-    monkeypatch.setattr(module, "GREETING_SECONDS", 0.05)
+def test_an_endpoint_that_has_never_answered_gets_two_timeouts(server, silence):
     server.script = silence
     with pytest.raises(ModelDown, match="does not answer"):
-        complete(server.url)
+        complete(server.url, timeout=0.2)
 
 
 @pytest.mark.parametrize(

@@ -33,10 +33,11 @@ class _Server(ThreadingHTTPServer):
 
 
 class ScriptedServer:
-    """`script` maps a request's body to a message or a `Raw`. `requests` and `headers` keep what arrived."""
+    """`script` maps a request's body to a message or a `Raw`. `paths`, `requests` and `headers` keep what arrived."""
 
     def __init__(self, script):
         self.script, self.requests, self.headers = script, [], []
+        self.paths = []
         owner = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -44,7 +45,8 @@ class ScriptedServer:
             disable_nagle_algorithm = True
 
             def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+                owner.paths.append(self.path)
                 owner.requests.append(body)
                 owner.headers.append(dict(self.headers))
                 answer = owner.script(body)
@@ -60,6 +62,8 @@ class ScriptedServer:
                 self.end_headers()
                 with suppress(OSError):
                     self.wfile.write(raw.body.encode())
+
+            do_GET = do_POST
 
             def log_message(self, *_):
                 pass

@@ -33,12 +33,12 @@ def to_chat(items: Any) -> list[Message]:
             raise BadRecord(
                 f"Message {number} has the role {clipped(label, 30)!r}. Use system, user, assistant or tool."
             )
-        elif label in ("function_call", "custom_tool_call"):
+        elif label == "function_call" or (label.endswith("_call") and "call_id" in item):
             # The Responses API splits one reply into its text and each of its calls.
             if not messages or messages[-1]["role"] != "assistant":
                 messages.append({"role": "assistant", "content": None, "tool_calls": []})
             messages[-1]["tool_calls"].append(_call(item))
-        elif label in ("function_call_output", "custom_tool_call_output"):
+        elif label.endswith("_call_output"):
             messages.append(_result(item))
     return messages
 
@@ -88,7 +88,7 @@ def _message(role: str, item: dict[str, Any]) -> list[Message]:
     if role == "tool":
         return results or [_result(item)]
     if role != "assistant":
-        return [*results, {"role": role, "content": content}]
+        return [*results, *([{"role": role, "content": content}] if content or not results else [])]
     if drafts := item.get("tool_calls") or mapping(item.get("additional_kwargs")).get("tool_calls"):
         # LangChain repeats here the calls that Anthropic's blocks already hold.
         calls = [_call(draft) for draft in embedded(drafts)]
@@ -104,8 +104,11 @@ def _call(draft: Any) -> dict[str, Any]:
     if not isinstance(draft, dict):
         raise BadRecord("A tool call is not an object. Write `tool_calls` as a list of objects.")
     body = mapping(draft.get("function") or draft.get("custom")) or draft
-    arguments = first(body, "arguments", "input", "args")
-    return call(first(draft, "call_id", "id"), body.get("name"), arguments)
+    arguments, kind = first(body, "arguments", "input", "args", "action", "operation"), str(draft.get("type"))
+    if kind.startswith("custom") and isinstance(arguments, str):  # Such a tool takes free text.
+        arguments = {"input": arguments}
+    built_in = kind.removesuffix("_call") if "call_id" in draft else None
+    return call(first(draft, "call_id", "id"), body.get("name") or built_in, arguments)
 
 
 def _result(item: dict[str, Any]) -> Message:

@@ -1,0 +1,142 @@
+"""Scripted providers that refuse what the real ones refuse. `policy` plays the model: it maps chat messages to a reply."""
+
+import json
+from itertools import count, pairwise
+
+from nightschool.formats import ANTHROPIC, CHAT, RESPONSES
+from nightschool.frozen import digest
+from tests.support.server import Raw, completion
+
+
+class Refusal(Exception):
+    pass
+
+
+class Provider:
+    def __init__(self, policy):
+        self.policy, self.refusals, self.numbers = policy, [], count(1)
+
+    def __call__(self, body):
+        try:
+            format, response = self.answer(body)
+        except Refusal as refusal:
+            self.refusals.append(str(refusal))
+            error = {"type": "invalid_request_error", "message": str(refusal)}
+            return Raw(400, json.dumps({"type": "error", "error": error}))
+        if body.get("stream"):
+            return Raw(200, b"".join(format.stream(response, body)).decode(), {"Content-Type": "text/event-stream"})
+        return Raw(200, json.dumps(response))
+
+    def completion(self, chat):
+        reply = self.policy(chat)
+        for call in reply.get("tool_calls") or ():
+            call["id"] = f"call{next(self.numbers):05}"
+        return completion(chat, reply)
+
+
+class OpenAI(Provider):
+    """Every call needs its result, and a reasoning item the item that followed it. A response that is stored can be
+    continued by its id, and its items referred to.
+
+    See developers.openai.com/api/docs/guides/function-calling, /reasoning and /conversation-state.
+    """
+
+    def __init__(self, policy):
+        super().__init__(policy)
+        self.stored, self.items, self.follower = {None: []}, {}, {}
+
+    def answer(self, body):
+        if "input" not in body:
+            _check_results(body["messages"])
+            return CHAT, self.completion(body)
+        if body.get("previous_response_id") not in self.stored:
+            raise Refusal("Previous response not found.")
+        items = [*self.stored[body.get("previous_response_id")], *map(self._item, RESPONSES.history(body))]
+        for item, after in pairwise([*items, {}]):
+            if item.get("type") == "reasoning" and self.follower[item["id"]] != (
+                after.get("call_id") or after.get("id")
+            ):
+                raise Refusal("An item of type 'reasoning' was provided without its required following item.")
+        chat = RESPONSES.as_chat(body | {"input": items})
+        _check_results(chat["messages"])
+        response = json.loads(json.dumps(RESPONSES.from_chat(self.completion(chat))).replace("_nightschool", "_"))
+        thought = {"type": "reasoning", "id": f"rs_{next(self.numbers)}", "summary": [], "encrypted_content": "x"}
+        self.follower[thought["id"]] = response["output"][0].get("call_id") or response["output"][0]["id"]
+        response["output"].insert(0, thought)
+        self.stored[response["id"]] = [*items, *response["output"]]
+        self.items |= {item["id"]: item for item in response["output"]}
+        return RESPONSES, response
+
+    def _item(self, item):
+        if item.get("type") != "item_reference":
+            return item
+        if item["id"] not in self.items:
+            raise Refusal(f"Item with id {item['id']} not found.")
+        return self.items[item["id"]]
+
+
+class ChatOnly(OpenAI):
+    """Like most servers that are compatible with OpenAI."""
+
+    def __call__(self, body):
+        return Raw(404, "404 page not found") if "input" in body else super().__call__(body)
+
+
+class Mistral(ChatOnly):
+    """The order of roles is judged by Mistral's own validator."""
+
+    def answer(self, body):
+        from mistral_common.exceptions import MistralCommonException
+        from mistral_common.protocol.instruct.request import ChatCompletionRequest
+        from mistral_common.protocol.instruct.validator import MistralRequestValidatorV5, ValidationMode
+
+        try:
+            messages = ChatCompletionRequest.from_openai(body["messages"]).messages
+            MistralRequestValidatorV5(ValidationMode.serving).validate_messages(messages)
+        except MistralCommonException as error:
+            raise Refusal(str(error)) from None
+        return super().answer(body)
+
+
+class Claude(Provider):
+    """A thinking block is signed for the system prompt, tools and messages before it, whatever their cache marks.
+    Results come first in the message after their calls, and a request has at most four cache marks.
+
+    See platform.claude.com/docs/build-with-claude/preserved-thinking, /prompt-caching, and
+    /docs/agents-and-tools/tool-use/handle-tool-calls.
+    """
+
+    def answer(self, body):
+        messages = [{"role": m["role"], "content": _blocks(m["content"])} for m in body["messages"]]
+        if "max_tokens" not in body or json.dumps(body).count('"cache_control"') > 4:
+            raise Refusal("max_tokens is required, and at most 4 blocks may have cache_control.")
+        for place, (message, after) in enumerate(pairwise([*messages, {"content": []}])):
+            calls = [block["id"] for block in message["content"] if block["type"] == "tool_use"]
+            if calls != [block.get("tool_use_id") for block in after["content"][: len(calls)]]:
+                raise Refusal("tool_use ids were found without tool_result blocks immediately after.")
+            signed = [block["signature"] for block in message["content"] if block["type"] == "thinking"]
+            if signed and signed != [_signature(body, messages[:place])]:
+                raise Refusal("Invalid `signature` in `thinking` block. It is bound to a different conversation.")
+        response = ANTHROPIC.from_chat(self.completion(ANTHROPIC.as_chat(body)))
+        response["content"].insert(0, {"type": "thinking", "thinking": "Hm.", "signature": _signature(body, messages)})
+        return ANTHROPIC, response
+
+
+def _blocks(content):
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+    return [{k: v for k, v in block.items() if k != "cache_control" and v is not None} for block in blocks]
+
+
+def _signature(body, messages):
+    return digest([_blocks(body.get("system")), _blocks(body.get("tools")), messages])
+
+
+def _check_results(messages):
+    awaited = []
+    for message in [*messages, {"role": "user"}]:
+        if message["role"] == "tool" and message["tool_call_id"] in awaited:
+            awaited.remove(message["tool_call_id"])
+        elif awaited or message["role"] == "tool":
+            raise Refusal("Each tool call must be followed by its result, and each result must follow its call.")
+        else:
+            awaited = [call["id"] for call in message.get("tool_calls") or ()]
