@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from nightschool import Workspace
 from nightschool.components.memory import Memory, read_memory
 from nightschool.components.versions import Version
@@ -11,7 +13,9 @@ from nightschool.components.working_memory import WorkingMemory
 from nightschool.envs.command import read_tasks
 from nightschool.traces.trace import parse_trace
 from nightschool.workspace import WorkspaceFolder
+from tests.support.clerk import clerk
 from tests.support.prefect_server import api, eventually, runs
+from tests.support.providers import OpenAI
 from tests.support.workspaces import make_workspace
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -26,16 +30,18 @@ def activate_board(workspace):
     workspace.versions.activate(workspace.versions.save(Version.of(memory)).id)
 
 
-def plain_agent(tmp_path, server):
+def plain_agent(tmp_path, server, program):
     root = copy_of("plain_agent", tmp_path)
     shipped = WorkspaceFolder.open(root).config.command
-    command = shipped.model_dump() | {"run": [sys.executable, *shipped.run[1:]]}
+    command = shipped.model_dump() | {"run": [sys.executable, program]}
     return make_workspace(root, server.url, "command", command=command)
 
 
-def test_the_plain_agent_imports_nothing_of_ours_and_gains_from_memory(tmp_path, server, cli):
-    home = plain_agent(tmp_path, server)
-    assert "import nightschool" not in (source := (home.root / "agent.py").read_text())
+@pytest.mark.parametrize("program", ["agent.py", "agents_sdk.py"])
+def test_the_plain_agent_imports_nothing_of_ours_and_gains_from_memory(tmp_path, server, cli, program):
+    server.script = OpenAI(clerk)
+    home = plain_agent(tmp_path, server, program)
+    assert "import nightschool" not in (source := (home.root / program).read_text())
     assert "from nightschool" not in source
     lines = (home.root / "tasks.jsonl").read_text().splitlines()
     (home.root / "tasks.jsonl").write_text(next(x for x in lines if '"test"' in x and x.count(" ticket ") == 3))

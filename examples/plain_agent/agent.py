@@ -6,6 +6,7 @@ The client finds the model at OPENAI_BASE_URL.
 
 import json
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from openai import OpenAI
@@ -46,10 +47,14 @@ def work(request: str, tickets: dict[str, str]) -> None:
             messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
 
 
-if __name__ == "__main__":
+def graded(agent: Callable[[str, dict[str, str]], None]) -> dict[str, Any]:
     task = json.load(sys.stdin)
     wanted = task["data"]["wanted"]
     tickets = dict.fromkeys(wanted, "open")
-    work(task["prompt"], tickets)
+    agent(task["prompt"], tickets)
     wrong = [f"Ticket {n} is {status}, not {wanted[n]}." for n, status in tickets.items() if status != wanted[n]]
-    print(json.dumps({"score": float(not wrong), "feedback": " ".join(wrong)}))
+    return {"score": float(not wrong), "feedback": " ".join(wrong)}
+
+
+if __name__ == "__main__":
+    print(json.dumps(graded(work)))

@@ -19,6 +19,7 @@ def litellm() -> Any:
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
     os.environ.setdefault("LITELLM_LOG", "CRITICAL")
+    warnings.filterwarnings("ignore", ".* using the `ReadOnly` qualifier")  # Of litellm's own types.
     import litellm as module
 
     # A failed run cancels its other calls, and litellm drops those that it had not yet begun.

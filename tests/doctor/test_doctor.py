@@ -8,6 +8,8 @@ import pytest
 from nightschool.doctor.isolation import compare_runs
 from nightschool.store.database import transaction
 from nightschool.traces.trace import Call, Observation, Step, Trace
+from tests.support.clerk import clerk
+from tests.support.providers import Mistral
 from tests.support.server import Raw, call, say
 from tests.support.workspaces import make_workspace
 
@@ -93,7 +95,7 @@ def test_state_that_start_resets_is_a_problem_only_with_concurrency(custom, doct
 
 def test_a_noisy_model_raises_no_alarm(custom, doctor, server):
     replies = itertools.chain(
-        [say("Hi"), call("nonesuch"), call("close", "c", ticket=7), say("Done.")], itertools.repeat(say("No."))
+        [*[say("Hi")] * 3, call("nonesuch"), call("close", "c", ticket=7), say("Done.")], itertools.repeat(say("No."))
     )
     server.script = lambda body: next(replies)
     code, checks, _ = doctor(custom())
@@ -162,3 +164,11 @@ def test_a_command_that_leaves_state_behind_is_found_and_its_episodes_are_not_st
     code, checks, _ = doctor(home)
     assert code == 2 and "scored 0, and in the second run 1" in checks["isolation"]["detail"]
     assert not home.spool.waiting()
+
+
+@pytest.mark.parametrize(("placement", "status"), [("last", "failed"), ("auto", "ok")])
+def test_a_provider_that_takes_a_greeting_and_refuses_a_note_is_found_out(tmp_path, server, cli, placement, status):
+    server.script = Mistral(clerk)
+    root = make_workspace(tmp_path, server.url, agent={"placement": placement}).root
+    checks = {check["name"]: check for check in cli("doctor", "--json", "--workspace", root).json["checks"]}
+    assert (checks["agent model"]["status"], checks["placement"]["status"]) == ("ok", status)

@@ -3,14 +3,12 @@
 import asyncio
 import json
 import socket
-import threading
 from pathlib import Path
 
 import pytest
 
 from nightschool.config import BudgetConfig, ModelConfig
 from nightschool.errors import BadInput
-from nightschool.llm import failures
 from nightschool.llm.budget import Budget, OutOfBudget
 from nightschool.llm.failures import AgentOverran, CallFailed, ModelDown
 from nightschool.llm.model import connect
@@ -26,21 +24,7 @@ PARAMETERS = {
     "required": ["order"],
 }
 TOOLS = [{"type": "function", "function": {"name": "refund", "description": "pay back", "parameters": PARAMETERS}}]
-
-
-@pytest.fixture(autouse=True)
-def waits(monkeypatch):
-    """The waits between retries, which are noted and not sat out."""
-    asked, real = [], failures.wait_before_retry
-    monkeypatch.setattr(failures, "wait_before_retry", lambda *failure: asked.append(real(*failure)) or 0)
-    return asked
-
-
-@pytest.fixture
-def silence():
-    over = threading.Event()
-    yield lambda _: over.wait(60) and say("Too late.")
-    over.set()
+pytestmark = pytest.mark.usefixtures("waits")
 
 
 def model_at(url, **settings):

@@ -15,6 +15,7 @@ from tests.support.quiz import propose, pupil, rows, stored
 from tests.support.server import Raw
 from tests.support.workspaces import make_workspace, night
 
+REAL_WAIT = failures.wait_before_retry
 SCORES = "SELECT id, score FROM traces WHERE NOT missing ORDER BY id"
 
 
@@ -23,11 +24,20 @@ def _no_backoff(monkeypatch):
     monkeypatch.setattr(failures, "wait_before_retry", lambda *_: 0)
 
 
-def test_with_a_fifth_of_calls_failing_the_night_reaches_the_scores_of_a_calm_one(tmp_path, server, pending):
-    seen, faults = Counter(), Counter()
+@pytest.mark.parametrize("pace", [0.02, pytest.param(1, marks=pytest.mark.exhaustive)])
+def test_with_a_fifth_of_calls_failing_and_an_outage_the_night_ends_like_a_calm_one(
+    tmp_path, server, pending, monkeypatch, pace
+):
+    """The outage lasts two minutes. `pace` shortens it and every wait alike."""
+    monkeypatch.setattr(failures, "wait_before_retry", lambda *failure: pace * REAL_WAIT(*failure))
+    seen, faults, outage = Counter(), Counter(), []
     answers = {"429": Raw(429), "500": Raw(500), "empty": Raw(200, '{"choices": []}'), "torn": Raw(200, '{"cho')}
 
     def flaky(body):
+        if len(server.requests) > 100:
+            outage.append(time.monotonic())
+            if outage[-1] - outage[0] < 120 * pace:
+                return Raw(529)
         seen[request := json.dumps(body)] += 1
         draw = random.Random(f"{request} {seen[request]}")
         if draw.random() >= 0.2:
@@ -40,7 +50,7 @@ def test_with_a_fifth_of_calls_failing_the_night_reaches_the_scores_of_a_calm_on
 
     (patch,) = night(workspace).proposals
 
-    assert len(faults) == 5
+    assert len(faults) == 5 and outage[-1] - outage[0] > 120 * pace
     assert rows(workspace, SCORES) == rows(pending, SCORES)
     assert patch.verdict == stored(pending, patch.id).verdict
 

@@ -1,4 +1,4 @@
-"""Scripted providers that refuse what the real ones refuse. `policy` plays the model: it maps chat messages to a reply."""
+"""Scripted providers that refuse what the real ones refuse. `policy` maps a chat request to the model's reply."""
 
 import json
 from itertools import count, pairwise
@@ -92,7 +92,7 @@ class Mistral(ChatOnly):
 
         try:
             messages = ChatCompletionRequest.from_openai(body["messages"]).messages
-            MistralRequestValidatorV5(ValidationMode.serving).validate_messages(messages)
+            MistralRequestValidatorV5(ValidationMode.serving).validate_messages(messages, continue_final_message=False)
         except MistralCommonException as error:
             raise Refusal(str(error)) from None
         return super().answer(body)

@@ -4,6 +4,7 @@ import { createOpenAI } from "@ai-sdk/openai";
 import { generateText, stepCountIs, streamText, tool } from "ai";
 import { z } from "zod";
 
+globalThis.AI_SDK_LOG_WARNINGS = false;
 const [baseURL, provider, stream] = process.argv.slice(2);
 const refunded = [];
 const refund = tool({
