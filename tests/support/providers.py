@@ -4,6 +4,7 @@ import json
 from itertools import count, pairwise
 
 from nightschool.formats import ANTHROPIC, CHAT, RESPONSES
+from nightschool.formats.format import chat_messages
 from nightschool.frozen import digest
 from tests.support.server import Raw, completion
 
@@ -91,7 +92,7 @@ class Mistral(ChatOnly):
         from mistral_common.protocol.instruct.validator import MistralRequestValidatorV5, ValidationMode
 
         try:
-            messages = ChatCompletionRequest.from_openai(body["messages"]).messages
+            messages = ChatCompletionRequest.from_openai(chat_messages_of(body)).messages
             MistralRequestValidatorV5(ValidationMode.serving).validate_messages(messages, continue_final_message=False)
         except MistralCommonException as error:
             raise Refusal(str(error)) from None
@@ -120,6 +121,11 @@ class Claude(Provider):
         response = ANTHROPIC.from_chat(self.completion(ANTHROPIC.as_chat(body)))
         response["content"].insert(0, {"type": "thinking", "thinking": "Hm.", "signature": _signature(body, messages)})
         return ANTHROPIC, response
+
+
+def chat_messages_of(body):
+    """Without the extra keys that a client's stream helper leaves in a reply."""
+    return [message for item in body["messages"] for message in chat_messages(item, ())]
 
 
 def _blocks(content):
