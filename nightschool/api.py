@@ -15,6 +15,7 @@ from nightschool.runs.observer import Observer
 from nightschool.workspace import WorkspaceFolder
 
 if TYPE_CHECKING:
+    from nightschool.results.canary import CanaryResult
     from nightschool.results.doctor import Health
     from nightschool.results.replay import Replayed
     from nightschool.results.scores import Comparison, Demo, SealedTest
@@ -137,6 +138,21 @@ class Workspace:
         active = workspace.versions.active_id()
         return Approval(id=done.id, status=done.status, version=done.version, changed=changed, active=active)
 
+    def canary(
+        self,
+        patch: str,
+        *,
+        share: float | None = None,
+        shadow: bool = False,
+        stop: bool = False,
+        who: str | None = None,
+        why: str = "",
+    ) -> CanaryResult:
+        """Tries a pending patch on live traffic. With no option it shows the patch's canary, or starts its first."""
+        from nightschool.review.canary import canary
+
+        return canary(self._open(), patch, share, shadow, stop, who or current_user(), why)
+
     def reject(self, patch: str, *, who: str | None = None, why: str = "") -> Rejection:
         """Turns a patch down, so that no night proposes it again."""
         from nightschool.review.decisions import reject
@@ -175,7 +191,12 @@ class Workspace:
             scorer=scorer or config.traces.scorer, score_name=score_name or config.traces.score_name
         )
         workspace = WorkspaceFolder(self.root, config.but(traces=traces))
-        return ingest(workspace, list(map(Path, paths)), _path(scores), self._observer)
+        result = ingest(workspace, list(map(Path, paths)), _path(scores), self._observer)
+        if config.judge is None:
+            return result
+        from nightschool.ingest.judging import judge_stored
+
+        return result.but(notes=[*result.notes, *_run(judge_stored(workspace))])
 
     def diagnose(self, *, meta: bool = True) -> Findings:
         """Ranks the stored failures and says what is to blame. With `meta=False` it asks no model."""

@@ -118,6 +118,15 @@ class MetaConfig(ModelConfig):
     """The dollars that its replies and those episodes may cost."""
 
 
+class JudgeConfig(ModelConfig):
+    rubric: str = ""
+    """A text file in the workspace that says what a good episode is."""
+    max_episodes: int = Field(default=500, ge=0)
+    """The stored episodes that it may score in 24 hours."""
+    max_usd: float | None = Field(default=None, gt=0)
+    """The dollars that those may cost."""
+
+
 class CommandConfig(Frozen):
     run: tuple[str, ...] = Field(min_length=1)
     """The program and its arguments. No shell is involved."""
@@ -175,13 +184,14 @@ class TracesConfig(Frozen):
 
 class Config(Frozen):
     environment: str | None = None
-    """`module:factory`, a bundled environment's name, or `command`."""
+    """`module:factory`, a bundled environment's name, `command` or `recorded`."""
     options: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for the environment's factory."""
     dask: Annotated[Any, AfterValidator(_cluster)] = None
     """A Dask scheduler's address, or a count of local workers."""
     agent: AgentConfig | None = None
     meta: MetaConfig | None = None
+    judge: JudgeConfig | None = optional(None)
     command: CommandConfig | None = None
     tools: Conventions = Field(default_factory=Conventions)
     gate: GateConfig = Field(default_factory=GateConfig)

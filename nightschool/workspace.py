@@ -39,7 +39,7 @@ class WorkspaceFolder:
 
     @cached_property
     def redactor(self) -> Redactor:
-        models = (self.config.agent, self.config.agent and self.config.agent.side, self.config.meta)
+        models = (self.config.agent, self.config.agent and self.config.agent.side, self.config.meta, self.config.judge)
         names = [self.config.approval.webhook_env, *(name for model in models if model for name in model.secrets())]
         secrets = [re.escape(value) for name in names if len(value := os.environ.get(name or "", "")) >= 8]
         return Redactor([*self.config.traces.redact, *secrets])

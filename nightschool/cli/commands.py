@@ -96,11 +96,12 @@ def proxy(
     host: Annotated[str, Option(help="Any but loopback needs NIGHTSCHOOL_PROXY_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8700,
 ) -> None:
-    """Serve the memory to any agent, as an OpenAI-compatible endpoint."""
+    """Serve the memory to any agent, as an endpoint for OpenAI and Anthropic clients."""
     import asyncio
 
     from nightschool.proxy.guard import TOKEN_VARIABLE
     from nightschool.proxy.service import serving
+    from nightschool.review.canary import watch
     from nightschool.signals import stop_requested
     from nightschool.workspace import WorkspaceFolder
 
@@ -110,7 +111,9 @@ def proxy(
         async with serving(workspace, host, port, token, call.terminal.say) as address:
             stop, url = stop_requested(), f"{address}/v1"
             call.terminal.result({"url": url}, f"Set your agent's base URL to {url}. Ctrl-C stops the proxy.")
+            watching = asyncio.create_task(watch(workspace, call.terminal.say))
             await stop.wait()
+            watching.cancel()
 
     asyncio.run(run())
 
@@ -131,6 +134,20 @@ def show(call: Call, patch: PatchId) -> object:
 def approve(call: Call, patch: PatchId, who: Who = None, why: Why = "") -> object:
     """Make a pending patch the active memory."""
     return call.workspace.approve(patch, who=who, why=why)
+
+
+@command
+def canary(
+    call: Call,
+    patch: PatchId,
+    share: Annotated[float | None, Option(metavar="0.1", help="Serve it to this share of new episodes.")] = None,
+    shadow: Annotated[bool, Option("--shadow", help="Only record what it would say and hold.")] = False,
+    stop: Annotated[bool, Option("--stop", help="End its canary.")] = False,
+    who: Who = None,
+    why: Why = "",
+) -> object:
+    """Try a pending patch on live traffic, or show how its canary stands."""
+    return call.workspace.canary(patch, share=share, shadow=shadow, stop=stop, who=who, why=why)
 
 
 @command

@@ -13,7 +13,7 @@ from shutil import rmtree
 from nightschool.components.memory import Memory, read_memory
 from nightschool.errors import BadInput
 from nightschool.files import read_text, write_atomically
-from nightschool.frozen import digest
+from nightschool.frozen import Frozen, digest
 
 MEMORY_FORMAT = 1
 MANIFEST = "version.json"
@@ -30,10 +30,24 @@ class Version:
         return cls(_address(memory.files(), parent), parent, memory)
 
 
+class Share(Frozen):
+    """The part of a canary that production needs: a version for a share of the episodes."""
+
+    id: str
+    parent: str
+    version: str
+    fraction: float
+
+    def version_for(self, episode: str, active: str | None) -> str | None:
+        """The hash makes the choice the same in every process, and independent of any earlier canary's."""
+        chosen = int(digest([self.id, episode], 12), 16) < self.fraction * 16**12
+        return self.version if chosen and self.parent == active else active
+
+
 class Versions:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._pointer = folder / "ACTIVE"
+        self._pointer, self._share = folder / "ACTIVE", folder / "CANARY"
 
     def save(self, version: Version) -> Version:
         target = self.folder / version.id
@@ -66,6 +80,24 @@ class Versions:
         """The bare agent, until something else is made active."""
         version = self.active_id()
         return Version.of(Memory()) if version is None else self.load(version)
+
+    def serving(self, episode: str) -> Version:
+        """The version for a new episode in production: the active one, or a canary's."""
+        share = self.share()
+        version = share.version_for(episode, self.active_id()) if share else None
+        return self.load(version) if version else self.active()
+
+    def share(self) -> Share | None:
+        try:
+            return Share.model_validate_json(self._share.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def set_share(self, share: Share | None) -> None:
+        if share is None:
+            self._share.unlink(missing_ok=True)
+        elif share != self.share():
+            write_atomically(self._share, share.model_dump_json())
 
     def activate(self, version: str) -> None:
         write_atomically(self._pointer, f"{version}\n")

@@ -67,9 +67,11 @@ class ReferenceRunner:
                 return episode.end(ending, await world.score())
         except WorldFailed as error:
             return episode.end("environment_error", error=str(error))
-        except AgentOverran as error:
-            return episode.end("agent_error", 0.0, str(error))
-        except CallFailed as error:
-            return episode.end("infrastructure_error", error=str(error))
-        except OutOfBudget as error:
-            return episode.end("out_of_budget", error=str(error))
+        except (CallFailed, OutOfBudget) as error:
+            return ended_by(error, episode)
+
+
+def ended_by(error: CallFailed | OutOfBudget, episode: Episode) -> Trace:
+    if isinstance(error, AgentOverran):
+        return episode.end("agent_error", 0.0, str(error))
+    return episode.end("infrastructure_error" if isinstance(error, CallFailed) else "out_of_budget", error=str(error))

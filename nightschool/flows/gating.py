@@ -9,6 +9,7 @@ from nightschool.components.versions import Versions
 from nightschool.contract import Task
 from nightschool.gate import power
 from nightschool.gate.judge import best, judge, unchanged
+from nightschool.gate.recorded import cautious, qualified
 from nightschool.gate.rule import too_many_missing
 from nightschool.harness.replay import Replayer
 from nightschool.records.runs import Proposal, Status
@@ -17,6 +18,7 @@ from nightschool.runs.journal import Journal
 from nightschool.runs.outage import set_aside_outage
 from nightschool.runs.rollouts import Job, Outage, Rollouts
 from nightschool.store.ledger import Ledger
+from nightschool.traces.trace import Trace
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Gate:
     rollouts: Rollouts
     replayer: Replayer
     journal: Journal
+    on_recordings: bool = False
 
     async def judge_candidates(self) -> list[Proposal]:
         """Tests each candidate of the run. Of those that pass, only the one with the highest gain becomes pending."""
@@ -87,7 +90,7 @@ class _Contest:
         self._arms = [gate.versions.load(id) for id in (proposal.incumbent, proposal.version)]
         self._parent = gate.versions.load(proposal.parent).memory
         self._pairs: dict[Trial, Pair] = {}
-        self._tokens: tuple[list[int], list[int]] = ([], [])
+        self._traces: tuple[list[Trace], list[Trace]] = ([], [])
         self._fired, self._uses, self._out_of_budget = 0, 0, False
 
     def judged(self) -> Verdict | Needed:
@@ -119,16 +122,23 @@ class _Contest:
                 f"{self._gate.journal.redact(outage)}\n"
                 "That is no verdict on the patch. Run again when they are back, and only those episodes are repeated."
             )
-        self._tokens[0].extend(trace.usage.tokens for trace in before)
-        self._tokens[1].extend(trace.usage.tokens for trace in after)
+        self._traces[0].extend(before)
+        self._traces[1].extend(after)
+        incumbents = {trace.id: trace for trace in before}
+        self._pairs |= {t: cautious(self._pairs[t], incumbents.get(a.id)) for t, (a, _) in whole.items()}
         self._fired += sum(self._gate.replayer.fires(self._parent, self._arms[1].memory, trace) for trace in after)
 
     def concluded(self, verdict: Verdict) -> Proposal:
         warnings = dict.fromkeys([*verdict.warnings, *power.warnings(len(self._tasks), self._uses)])
-        before, after = (round(fmean(tokens or [0]), 1) for tokens in self._tokens)
+        before, after = (round(fmean([t.usage.tokens for t in arm] or [0]), 1) for arm in self._traces)
+        if self._gate.on_recordings:
+            verdict = qualified(verdict, *self._traces)
+            with self._gate.journal.database() as store:
+                judged = store.judgements.summary()
+            warnings |= {str(judged): None} if judged and judged.warning else {}
         effects = self._proposal.effects.but(
             fired=self._fired,
-            episodes=len(self._tokens[1]),
+            episodes=len(self._traces[1]),
             tokens_before=before,
             tokens_after=after,
             heldout_uses=self._uses,

@@ -8,6 +8,7 @@ from nightschool.flows.bench import TrainingBench
 from nightschool.flows.candidates import Candidates
 from nightschool.flows.upkeep import upkeep
 from nightschool.ingest.importing import collect_folders
+from nightschool.ingest.judging import judge_stored
 from nightschool.meta import stacking
 from nightschool.meta.agent import Draft, MetaAgent
 from nightschool.meta.bench import MAX_TRIED_TASKS
@@ -48,10 +49,17 @@ async def investigate(workspace: WorkspaceFolder, run: OpenRun, candidates: Cand
     return chosen
 
 
+async def take_in_recordings(workspace: WorkspaceFolder) -> list[str]:
+    """The tasks of the `recorded` environment come from the logs, so there they are needed before the run opens."""
+    if workspace.config.environment != "recorded":
+        return []
+    return [*collect_folders(workspace), *await judge_stored(workspace)]
+
+
 async def _collect(workspace: WorkspaceFolder, run: OpenRun) -> None:
     """Imports the configured trace folders, runs each training task once, and fixes which traces the night reads."""
     journal, night = run.journal, run.journal.run.id
-    journal.note(*collect_folders(workspace))
+    journal.note(*collect_folders(workspace), *await judge_stored(workspace))
     await run.rollouts.scores([Job(task, run.parent, night) for task in run.tasks.split("train")], "Training tasks")
     with journal.database() as store:
         journal.save_in(store, evidence=tuple(store.episodes.teachable(run.parent.id, SAMPLE, night)))

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from nightschool.components.memory import read_memory
 from nightschool.components.patches import patch_between, patch_key
 from nightschool.errors import BadInput
+from nightschool.evaluation.canary import look
 from nightschool.evaluation.watch import alerts
 from nightschool.flows.candidates import Candidates
 from nightschool.flows.gating import Gate
-from nightschool.flows.investigate import investigate
+from nightschool.flows.investigate import investigate, take_in_recordings
 from nightschool.gate.power import detectable_gain
 from nightschool.meta.agent import Draft
 from nightschool.meta.screen import Screen, Screened
@@ -31,8 +32,9 @@ class Outcome(NamedTuple):
 
 
 async def run_night(workspace: WorkspaceFolder, observer: Observer) -> Outcome:
-    most = workspace.config.gate.candidates
+    most, notes = workspace.config.gate.candidates, await take_in_recordings(workspace)
     async with open_run(workspace, "night", observer) as run:
+        run.journal.note(*notes)
         candidates, gate = _prepare(workspace, run)
         if run.journal.run.candidates is None:  # A resumed night may have chosen them already.
             chosen = candidates.carried_over(most)
@@ -42,6 +44,7 @@ async def run_night(workspace: WorkspaceFolder, observer: Observer) -> Outcome:
             candidates.choose(chosen)
         with run.journal.database() as store:  # Checked now, so that tonight's imported traces count.
             run.journal.note(*map(str, alerts(store, workspace.config.agent)))
+        run.journal.note(*(str(canary) for canary in [look(workspace)] if canary and not canary.ended))
         proposals = [_auto_approve(workspace, proposal) for proposal in await gate.judge_candidates()]
     return Outcome(run.journal.run, proposals)
 
@@ -79,12 +82,14 @@ def _prepare(workspace: WorkspaceFolder, run: OpenRun) -> tuple[Candidates, Gate
         f"plan reliably detects a gain of about {detectable_gain(len(heldout), config.gate.plan) * 100:.0f} points."
     )
     candidates = Candidates(run.parent, run.tasks, run.journal, run.replayer, versions, config.memory.pinned)
-    return candidates, Gate(config.gate.plan, heldout, versions, run.rollouts, run.replayer, run.journal)
+    recorded = config.environment == "recorded"
+    return candidates, Gate(config.gate.plan, heldout, versions, run.rollouts, run.replayer, run.journal, recorded)
 
 
 def _auto_approve(workspace: WorkspaceFolder, proposal: Proposal) -> Proposal:
     """This happens before the run is marked done, so that a killed run still approves its patch when it resumes."""
-    if workspace.config.approval.auto and proposal.status == "pending":
+    config = workspace.config
+    if config.approval.auto and config.environment != "recorded" and proposal.status == "pending":
         with suppress(BadInput):  # The patch went stale during the night, so the next night gates it again.
             return apply(workspace, proposal.id, proposal.fingerprint, AUTO_APPROVER, "approval.auto is set")[0]
     return proposal

@@ -102,7 +102,7 @@ class Episode:
             tools=tuple(map(config.tools.tool, tools)),
         )
         try:
-            version, damage = home.versions.active(), None
+            version, damage = home.versions.serving(header.id), None
         except Exception as error:
             version, damage = Version.of(Memory()), error
         ask, placement = ask_configured_model(config, home.root), agent.placement if agent else "auto"

@@ -99,7 +99,7 @@ class LiveEpisodes:
         agent = self._workspace.config.require_agent()
         header = Trace(id=name, model=agent.model, conversation=agent.conversation)
         try:
-            relay = Relay(self._workspace.versions.active(), header, self._workspace, self._upstream)
+            relay = Relay(self._workspace.versions.serving(name), header, self._workspace, self._upstream)
         except Exception as error:
             relay = Relay(Version.of(Memory()), header, self._workspace, self._upstream)
             relay.fault(error)

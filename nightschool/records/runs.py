@@ -119,7 +119,7 @@ class Proposal(Frozen):
 class AuditEntry(Frozen):
     at: datetime = Field(default_factory=now)
     who: str
-    action: Literal["init", "approve", "reject", "rollback", "evaluate"]
+    action: Literal["init", "approve", "reject", "rollback", "evaluate", "start canary", "stop canary"]
     subject: str
     """A patch's id, or a version's."""
     why: str = ""

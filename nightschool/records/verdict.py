@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from nightschool.frozen import Frozen
+from nightschool.frozen import Frozen, optional
 
 Plan = Literal["sequential", "single", "explore"]
 Outcome = Literal["pass", "reject", "inconclusive"]
@@ -49,6 +49,17 @@ class Look(Frozen):
     """A patch that does not pass is rejected if z is below this."""
 
 
+class OnRecordings(Frozen):
+    """Shares of the episodes, each without the patch and with it."""
+
+    unanswered: tuple[float, float]
+    """Those with a read that no recording answers."""
+    assumed: tuple[float, float]
+    """Those with a write that no recording has, and whose result is therefore unknown."""
+    played_user: tuple[float, float]
+    judged: tuple[float, float]
+
+
 class Verdict(Frozen):
     """The gate's decision on a patch. The defaults describe a verdict that was reached without running episodes."""
 
@@ -77,3 +88,5 @@ class Verdict(Frozen):
     """False when the test stopped only for lack of budget, and may resume."""
     looks: tuple[Look, ...] = ()
     warnings: tuple[str, ...] = ()
+    recordings: OnRecordings | None = optional(None)
+    """Set if the verdict rests on recorded tool results, and not on a sandbox."""

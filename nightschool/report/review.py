@@ -1,14 +1,19 @@
 """Describes one patch for a reviewer. The `show` command, the report and the Prefect UI all use this wording."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from nightschool.components.patches import patches_of
+from nightschool.components.patches import patch_key, patches_of
 from nightschool.components.versions import Versions
 from nightschool.printable import table
 from nightschool.records.runs import Proposal
-from nightschool.records.verdict import Verdict
+from nightschool.records.verdict import OnRecordings, Verdict
+
+if TYPE_CHECKING:
+    from nightschool.store.ledger import Ledger
 
 LISTED_TASKS = 12
+_DECIDED = {"approve": "Approved by", "reject": "Rejected by", "rollback": "Rolled back by"}
 
 Facts = list[tuple[str, str]]
 
@@ -27,14 +32,32 @@ class Review:
 
     proposal: Proposal
     diff: str
+    history: tuple[tuple[str, str], ...] = ()
+    """Its earlier tests, its canaries, and what people decided."""
+    stale: bool = False
 
     @classmethod
     def of(cls, proposal: Proposal, versions: Versions) -> "Review":
         return cls(proposal, versions.load(proposal.parent).memory.diff(versions.load(proposal.version).memory))
 
+    @classmethod
+    def in_full(cls, proposal: Proposal, versions: Versions, ledger: "Ledger") -> "Review":
+        same = (
+            p for p in ledger.proposals() if p.id != proposal.id and patch_key(p.patch) == patch_key(proposal.patch)
+        )
+        decisions = [e for e in ledger.audit() if e.subject in (proposal.id, proposal.version) and e.action in _DECIDED]
+        history = [
+            *(("Other test", f"{p.id} in {p.run}, {p.status}. {p.verdict.reason if p.verdict else ''}") for p in same),
+            *(("Canary", str(canary)) for canary in ledger.canaries() if canary.patch == proposal.id),
+            *((_DECIDED[e.action], f"{e.who}, {e.at:%Y-%m-%d %H:%M} UTC. {e.why}".strip()) for e in decisions),
+        ]
+        stale = proposal.status == "pending" and proposal.parent != ledger.active_version()
+        return replace(cls.of(proposal, versions), history=tuple(history), stale=stale)
+
     @property
     def title(self) -> str:
-        return f"Patch {self.proposal.id} to {self.proposal.components}: {self.proposal.status}"
+        stale = ", but stale. The next night tests it again" if self.stale else ""
+        return f"Patch {self.proposal.id} to {self.proposal.components}: {self.proposal.status}{stale}"
 
     def lines(self) -> list[str]:
         diff = [f"  {line}" for line in self.diff.split("\n")]
@@ -62,7 +85,7 @@ class Review:
     def results(self) -> Facts:
         verdict, effects = self.proposal.verdict, self.proposal.effects
         if verdict is None:
-            return [("Verdict", "none yet")]
+            return [("Verdict", "none yet"), *self.history]
         facts = verdict_facts(verdict)
         if verdict.rounds:
             facts += [
@@ -72,15 +95,26 @@ class Review:
         holding = any(patch.component in ("checkers", "skills") for patch in patches_of(self.proposal.patch))
         if holding and effects.passing:
             facts.append(("Would hold", f"a write in {effects.would_hold} of {effects.passing} passing episodes"))
-        return facts
+        return [*facts, *self.history]
 
 
 def verdict_facts(verdict: Verdict) -> Facts:
     return [
         ("Verdict", f"{verdict.outcome}. {verdict.reason}"),
         *(_measured(verdict) if verdict.rounds else ()),
+        *(_on_recordings(verdict.recordings) if verdict.recordings else ()),
         *(("Warning", warning) for warning in verdict.warnings),
     ]
+
+
+def _on_recordings(found: OnRecordings) -> Facts:
+    rows = (
+        ("Unanswered", "a read that no recording answers", found.unanswered),
+        ("Assumed", "a write whose real result is unknown", found.assumed),
+        ("Played user", "a model in the user's place", found.played_user),
+        ("Judged", "a score from the judge", found.judged),
+    )
+    return [(label, f"{own[0]:.0%} of episodes before and {own[1]:.0%} after have {what}") for label, what, own in rows]
 
 
 def _measured(verdict: Verdict) -> Facts:

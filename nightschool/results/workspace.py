@@ -8,6 +8,8 @@ from pydantic import Field
 from nightschool.config import CONFIG_FILE
 from nightschool.frozen import Frozen
 from nightschool.printable import table
+from nightschool.records.canary import Canary
+from nightschool.records.judged import Judged
 from nightschool.records.runs import AuditEntry
 from nightschool.records.watch import Alert
 from nightschool.report.review import cost, points
@@ -47,17 +49,26 @@ class Status(Result):
     traces: int
     failure: str | None
     alerts: list[Alert]
+    approved_by: str | None
+    """Who approved the active version."""
+    canary: Canary | None
+    """The latest one, while its patch awaits a person."""
+    judge: Judged | None
     last_night: LastNight | None
     interrupted: bool = Field(exclude=True)
     patches: list[PatchSummary] = Field(exclude=True, repr=False)
 
     def lines(self) -> list[str]:
-        rows = [("Version", self.version), ("Traces", f"{self.traces:,}")]
+        rows = [
+            ("Version", self.version + (f", approved by {self.approved_by}" if self.approved_by else "")),
+            ("Traces", f"{self.traces:,}"),
+        ]
         if night := self.last_night:
             state = "interrupted, and `nightschool evolve` resumes it" if self.interrupted else night.status
             rows.append(("Last night", f"{night.id}, {night.started:%Y-%m-%d %H:%M} UTC: {state}"))
         rows += [("Failed", self.failure)] if self.failure else []
         rows += [("Warning", str(alert)) for alert in self.alerts]
+        rows += [(label, str(own)) for label, own in (("Judge", self.judge), ("Canary", self.canary)) if own]
         for patch in self.patches:
             about = f"{patch.component}, {points(patch.gain or 0)} points{', stale' if patch.id in self.stale else ''}"
             rows.append(("Pending", f"{patch.id} ({about}): `nightschool show {patch.id}`"))

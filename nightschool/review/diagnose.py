@@ -7,8 +7,10 @@ from functools import partial
 from nightschool.contract import Task
 from nightschool.envs.command import read_tasks
 from nightschool.envs.loading import load_environment
+from nightschool.envs.recorded.recordings import MAX_EPISODES, Recordings
 from nightschool.errors import BadInput
 from nightschool.gate.splits import assign
+from nightschool.ingest.judging import judge_stored
 from nightschool.ingest.scoring import score_spooled
 from nightschool.llm.budget import Budget
 from nightschool.llm.model import connect
@@ -33,6 +35,7 @@ async def diagnose(workspace: WorkspaceFolder, use_meta: bool, observer: Observe
     drain(workspace)
     config = workspace.config.meta if use_meta else None
     version, notes = workspace.versions.active(), score_spooled(workspace)
+    notes += await judge_stored(workspace) if use_meta else []
     with transaction(workspace) as store:
         if not (ids := store.episodes.teachable(version.id, SAMPLE)) and (
             older := store.episodes.newest_taught_version()
@@ -48,6 +51,7 @@ async def diagnose(workspace: WorkspaceFolder, use_meta: bool, observer: Observe
     evidence = load_evidence(workspace, version.memory, ids, unsaved)
     withheld = sorted(set(ids) - {trace.id for trace in evidence.traces})
     with transaction(workspace) as store:
+        notes += [str(judged)] if (judged := store.judgements.summary()) and str(judged) not in notes else []
         sealed, prompts = sealed_tasks(workspace, store, unsaved)
         totals, trials = store.episodes.totals(version.id, sealed), store.episodes.trials(version.id, sealed)
         errors = store.episodes.tool_errors(version.id, sealed, prompts, withheld)
@@ -96,6 +100,8 @@ def _sealed_in_environment(workspace: WorkspaceFolder, notes: list[str]) -> list
     try:
         if config.environment == "command" and config.command:
             tasks = read_tasks(workspace.root / config.command.tasks)
+        elif config.environment == "recorded":
+            tasks = Recordings.load(workspace).tasks(MAX_EPISODES)
         else:
             _, tasks = load_environment(workspace)
         with transaction(workspace) as store:

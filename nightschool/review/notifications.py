@@ -12,6 +12,8 @@ from typing import Any
 from filelock import FileLock
 
 from nightschool.errors import NightschoolError
+from nightschool.files import write_atomically
+from nightschool.records.canary import Canary
 from nightschool.report.review import points
 from nightschool.review.status import read_state, record_attempt
 from nightschool.runs.lock import WorkspaceBusy
@@ -58,6 +60,15 @@ def announce_pending(workspace: WorkspaceFolder, say: Say) -> None:
                     (told / patch.id).touch()
     except (OSError, NightschoolError) as error:
         say(f"The webhook was not told: {error}")
+
+
+def announce_canary(workspace: WorkspaceFolder, canary: Canary, say: Say) -> None:
+    if not (told := workspace.data / "announced" / f"{canary.id}-{canary.finding}").exists():
+        write_atomically(told, "")
+        say(str(canary))
+        then = "It was stopped." if canary.ended else "It awaits approval."
+        text = f"The canary of patch {canary.patch} shows {'a gain' if canary.finding == 'gain' else 'harm'}. {then}"
+        _post(workspace, {"event": "canary", "text": text, "patch": canary.patch, "finding": canary.finding}, say)
 
 
 def _post(workspace: WorkspaceFolder, event: dict[str, Any], say: Say) -> bool:

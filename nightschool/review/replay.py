@@ -29,10 +29,15 @@ def replay(workspace: WorkspaceFolder, paths: Sequence[Path], folder: Path | Non
     spent = Usage()
     if ask:
         traces, spent = asyncio.run(_read_by_side_model(workspace, replayer, memory, traces))
+    return replayed(workspace, memory, traces).but(rejections=rejections[:100], side_model=spent)
+
+
+def replayed(workspace: WorkspaceFolder, memory: Memory, traces: Sequence[Trace]) -> Replayed:
+    replayer = Replayer(workspace.config.tools, workspace.config.memory.max_tokens)
     episodes = [_replayed(replayer, memory, trace) for trace in traces]
     groups = {outcome: [e for e in episodes if e.outcome == outcome] for outcome in get_args(Outcome)}
     totals = {outcome: _totals(own) for outcome, own in groups.items() if own}
-    return Replayed(episodes=episodes, totals=totals, rejections=rejections[:100], side_model=spent)
+    return Replayed(episodes=episodes, totals=totals, rejections=[], side_model=Usage())
 
 
 async def _read_by_side_model(
@@ -52,7 +57,7 @@ async def _read_by_side_model(
 
 
 def _replayed(replayer: Replayer, memory: Memory, trace: Trace) -> ReplayedEpisode:
-    replayed = replayer.steps(memory, trace)
+    walked = replayer.steps(memory, trace)
     steps = [
         Intervention(
             step=number,
@@ -61,11 +66,11 @@ def _replayed(replayer: Replayer, memory: Memory, trace: Trace) -> ReplayedEpiso
             stopped=step.action if step.action in ("held", "stop_refused") else None,
             checks=[ruling.check for ruling in step.rulings if not ruling.passed],
         )
-        for number, step in enumerate(replayed)
+        for number, step in enumerate(walked)
     ]
     outcome: Outcome = "passed" if trace.passed else "failed" if trace.failed else "unscored"
     acted = [step for step in steps if step.said or step.stopped]
-    doubts = dict.fromkeys(step.after.unsure for step in replayed if step.after and step.after.unsure)
+    doubts = dict.fromkeys(step.after.unsure for step in walked if step.after and step.after.unsure)
     return ReplayedEpisode(id=trace.id, task=trace.task, outcome=outcome, steps=acted, unsure=list(doubts))
 
 

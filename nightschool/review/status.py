@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+from nightschool.evaluation.canary import look_in
 from nightschool.evaluation.watch import alerts
 from nightschool.files import write_atomically
 from nightschool.records.runs import Proposal, Run, now
@@ -38,11 +39,13 @@ def read_state(workspace: WorkspaceFolder) -> WorkspaceState:
 
 def status(workspace: WorkspaceFolder) -> Status:
     # A short spool is stored first, so that the alerts take production's newest scores into account.
-    if 0 < len(workspace.spool.waiting()) <= QUICK_INTAKE and not is_held(workspace):
+    if (0 < len(workspace.spool.waiting()) <= QUICK_INTAKE or workspace.versions.share()) and not is_held(workspace):
         drain(workspace)
     spooled = _spooled(workspace)
     with transaction(workspace) as store:  # One transaction, because each one may have to wait for a running night.
         state, warnings = _read(workspace, store, spooled), alerts(store, workspace.config.agent)
+        canary, judged, audit = look_in(store), store.judgements.summary(), store.ledger.audit()
+    approvals = [entry.who for entry in audit if entry.action == "approve" and entry.version == state.version]
     return Status(
         version=state.version,
         pending=[patch.id for patch in state.pending],
@@ -50,6 +53,9 @@ def status(workspace: WorkspaceFolder) -> Status:
         traces=state.traces,
         failure=state.failure or (state.last_night and state.last_night.error) or None,
         alerts=warnings,
+        approved_by=approvals[-1] if approvals else None,
+        canary=canary if canary and canary.patch in [patch.id for patch in state.pending] else None,
+        judge=judged,
         last_night=LastNight.model_validate(state.last_night) if state.last_night else None,
         interrupted=state.interrupted,
         patches=list(map(PatchSummary.of, state.pending)),
@@ -66,8 +72,9 @@ def log(workspace: WorkspaceFolder) -> Log:
 
 def show(workspace: WorkspaceFolder, id: str) -> PatchDetails:
     with transaction(workspace) as store:
-        patch = store.ledger.proposal(id)
-    review, folder = Review.of(patch, workspace.versions), workspace.versions.folder / patch.version
+        look_in(store)
+        review = Review.in_full(patch := store.ledger.proposal(id), workspace.versions, store.ledger)
+    folder = workspace.versions.folder / patch.version
     about = {name: getattr(patch, name) for name in ("parent", "version", "rationale", "diagnosis", "effects")}
     about |= dict(PatchSummary.of(patch))
     return PatchDetails(**about, diff=review.diff, gate=patch.verdict, review=review, folder=folder)

@@ -79,9 +79,18 @@ async def open_run(workspace: WorkspaceFolder, kind: Kind, observer: Observer) -
         journal.save(status="done")
 
 
+def check_night(workspace: WorkspaceFolder) -> None:
+    """Raises for what would stop a night at once. On recordings, the night may yet import the tasks that it needs."""
+    tasks = TaskSet.load(workspace)
+    if workspace.config.environment != "recorded":
+        tasks.require_heldout()
+    require_prices(workspace.config)
+
+
 def require_prices(config: Config) -> None:
     side = config.agent.side if config.agent else None
     tables: dict[str, ModelConfig | None] = {"agent": config.agent, "agent.side": side, "meta": config.meta}
+    tables |= {"judge": config.judge} if config.environment == "recorded" else {}
     limit = "budget" if config.budget.max_usd else "meta" if config.meta and config.meta.max_usd else None
     for table, model in tables.items():
         if limit and model and prices(model) is None:

@@ -25,6 +25,10 @@ def is_held(workspace: WorkspaceFolder) -> bool:
         return True
 
 
+def is_held_elsewhere(workspace: WorkspaceFolder) -> bool:
+    return not _lock(workspace).is_locked and is_held(workspace)
+
+
 def _lock(workspace: WorkspaceFolder) -> BaseFileLock:
     workspace.data.mkdir(exist_ok=True)
     return FileLock(workspace.data / "run.lock", is_singleton=True)

@@ -52,7 +52,7 @@ def _down(trace: Trace, strange: Collection[str] = ()) -> list[Observation]:
 def _stuck(trace: Trace) -> list[Observation]:
     """The errors that were their tool's last answer in a failed episode."""
     last = {seen.call.name: seen for _, seen in trace.observations()}
-    return [seen for seen in last.values() if trace.failed and not seen.ok]
+    return [seen for seen in last.values() if trace.failed and not (seen.ok or seen.unrecorded)]
 
 
 def _strange(control: Sequence[Trace], training: Sequence[Trace]) -> set[str]:

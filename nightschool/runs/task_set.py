@@ -10,6 +10,7 @@ from nightschool.errors import BadInput
 from nightschool.frozen import digest
 from nightschool.gate.power import MIN_TASKS
 from nightschool.gate.splits import assign
+from nightschool.runs.snapshot import refresh_recordings
 from nightschool.store.database import transaction
 from nightschool.workspace import WorkspaceFolder
 
@@ -32,6 +33,8 @@ class TaskSet:
     @classmethod
     def load(cls, workspace: WorkspaceFolder) -> "TaskSet":
         """Loads the tasks and assigns their splits. New assignments are stored only when a run uses them."""
+        if workspace.config.environment == "recorded":
+            refresh_recordings(workspace)
         runner = runner_for(workspace)
         with transaction(workspace) as store:
             return cls(runner, assign(runner.tasks, *store.ledger.splits()))
@@ -43,7 +46,7 @@ class TaskSet:
         if (count := len(self.split("heldout"))) < MIN_TASKS:
             raise BadInput(
                 f"The gate needs at least {MIN_TASKS} held-out tasks, and {count} of the {len(self.splits)} tasks "
-                'are held out. Add tasks (half go to that split), or give some split = "heldout".'
+                'are held out. Add tasks or scored logs (half go to that split), or give some split = "heldout".'
             )
 
     async def fingerprint(self, config: Config) -> str:
@@ -78,4 +81,8 @@ def runner_for(workspace: WorkspaceFolder) -> Runner:
         from nightschool.proxy.runner import CommandRunner  # Only this one needs aiohttp.
 
         return CommandRunner(workspace)
+    if workspace.config.environment == "recorded":
+        from nightschool.envs.recorded.runner import RecordedRunner
+
+        return RecordedRunner(workspace)
     return ReferenceRunner(workspace)

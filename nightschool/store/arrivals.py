@@ -9,6 +9,7 @@ from nightschool.traces.trace import LateScore, parse_trace, serialised
 
 # This SQL gives an episode's name: its id without the `~hash` that separates episodes of the same name.
 NAME = "regexp_replace(id, '~[0-9a-f]+$', '')"
+_UNSCORED = "(score IS NULL OR judge IS NOT NULL)"  # A judged score gives way to a true one.
 
 
 class Arrivals(Queries):
@@ -18,7 +19,9 @@ class Arrivals(Queries):
         for row in rows:
             if row.id not in unique or _outgrows(row, unique[row.id].source, unique[row.id].events):
                 unique[row.id] = row
-        known = dict(self._rows(f"SELECT id, score FROM traces WHERE id IN {LIST}", list(unique)))
+        known = dict(
+            self._rows(f"SELECT id, if(judge IS NULL, score, NULL) FROM traces WHERE id IN {LIST}", list(unique))
+        )
         grown = self.grown([row for row in unique.values() if row.id in known])
         self._replace([unique[id] for id in grown])
         self._append([row for row in unique.values() if row.id not in known])
@@ -36,7 +39,10 @@ class Arrivals(Queries):
             from nightschool.traces.parts import placed  # This import is too slow for `status` to wait for.
 
             query = f"SELECT id FROM traces WHERE source = 'production' AND ? IN (id, {NAME}) ORDER BY seq"
-            trace = placed(parse_trace(row.body), Episodes(self._db).traces(self._column(query, row.id)))
+            stored = Episodes(self._db).traces(self._column(query, row.id))
+            trace = placed(
+                parse_trace(row.body), [t.but(score=None, feedback="", judge="") if t.judge else t for t in stored]
+            )
             self._replace([Row.of(trace, serialised(trace))])
         self.add([row for row in rows if row.id not in taken])
 
@@ -50,7 +56,7 @@ class Arrivals(Queries):
     def unscored_production(self) -> dict[str, int]:
         """Map the id of each unscored production episode to its number of steps."""
         return dict(
-            self._rows("SELECT id, steps FROM traces WHERE source = 'production' AND score IS NULL AND NOT missing")
+            self._rows(f"SELECT id, steps FROM traces WHERE source = 'production' AND {_UNSCORED} AND NOT missing")
         )
 
     def is_named(self, episodes: Sequence[tuple[str | None, str | None]]) -> bool:
@@ -62,8 +68,8 @@ class Arrivals(Queries):
         """Apply each (id, score, feedback) to the episode with exactly that id, unless it has a score already."""
         if scores:
             self._rows(
-                f"""UPDATE traces SET score = (s.item ->> 1)::DOUBLE, feedback = s.item ->> 2 FROM {LIST} s(item)
-                    WHERE id = (s.item ->> 0) AND score IS NULL AND source <> 'rollout'""",
+                f"""UPDATE traces SET score = (s.item ->> 1)::DOUBLE, feedback = s.item ->> 2, judge = NULL
+                    FROM {LIST} s(item) WHERE id = (s.item ->> 0) AND {_UNSCORED} AND source <> 'rollout'""",
                 [json.dumps(score) for score in scores],
             )
 
@@ -83,7 +89,7 @@ class Arrivals(Queries):
     def _replace(self, rows: Sequence[Row]) -> None:
         """Replace stored rows. A new row that has no score keeps the old row's score."""
         if rows:
-            query = f"DELETE FROM traces WHERE id IN {LIST} RETURNING id, score, feedback"
+            query = f"DELETE FROM traces WHERE id IN {LIST} RETURNING id, if(judge IS NULL, score, NULL), feedback"
             old = self._rows(query, [row.id for row in rows])
             self._append(rows)
             self.fill_scores([(id, score, feedback) for id, score, feedback in old if score is not None])
@@ -97,7 +103,8 @@ class Arrivals(Queries):
             f"""DELETE FROM late_scores WHERE seq NOT IN (
                 SELECT max(seq) FROM late_scores GROUP BY episode, task, trial);
             CREATE OR REPLACE TEMP TABLE matches AS
-            WITH open AS (SELECT id, {NAME} AS name, task, seed, score FROM traces WHERE source <> 'rollout'),
+            WITH open AS (SELECT id, {NAME} AS name, task, seed, if(judge IS NULL, score, NULL) AS score
+                          FROM traces WHERE source <> 'rollout'),
             named AS (
                 SELECT s.*, t.id, t.score IS NULL AS unscored FROM late_scores s JOIN open t ON t.id = s.episode
                 UNION SELECT s.*, t.id, t.score IS NULL FROM late_scores s JOIN open t ON t.name = s.episode)
@@ -107,7 +114,7 @@ class Arrivals(Queries):
             FROM late_scores s JOIN open t ON t.task = coalesce(s.task, s.episode)
             WHERE s.seq NOT IN (SELECT seq FROM named) AND (s.trial IS NULL OR s.trial = t.seed)
               AND (s.episode IS NULL OR s.task IS NULL OR s.trial IS NOT NULL));
-            UPDATE traces SET score = m.score, feedback = m.feedback
+            UPDATE traces SET score = m.score, feedback = m.feedback, judge = NULL
             FROM (SELECT id, arg_max(score, seq) AS score, arg_max(feedback, seq) AS feedback
                   FROM matches WHERE applies GROUP BY id) m WHERE traces.id = m.id;
             DELETE FROM late_scores WHERE seq IN (SELECT seq FROM matches)"""

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from nightschool.errors import BadInput, RunFailed
 from nightschool.store.arrivals import Arrivals
 from nightschool.store.episodes import Episodes
+from nightschool.store.judgements import Judgements
 from nightschool.store.ledger import Ledger
 from nightschool.store.schema import migrate
 from nightschool.workspace import WorkspaceFolder
@@ -26,13 +27,14 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "memory_limit": "512MB",
     "threads": 2,
 }
-_TABLES = ("traces", "late_scores", "splits", "runs", "diagnoses", "patches", "verdicts", "meta_calls", "audit")
+_TABLES = "traces late_scores splits runs diagnoses patches verdicts meta_calls audit judgements canaries".split()
 
 
 class Store:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.arrivals = Arrivals(connection)
         self.episodes = Episodes(connection)
+        self.judgements = Judgements(connection)
         self.ledger = Ledger(connection)
         self._connection = connection
 
@@ -74,6 +76,7 @@ def transaction(workspace: WorkspaceFolder) -> Iterator[Store]:
             yield store
             connection.commit()
             _point_to_active(store, workspace)
+            workspace.versions.set_share(store.ledger.share())
     except Timeout:
         raise RunFailed(f"{path} stayed locked for {LOCK_SECONDS} s. Stop the command that holds it.") from None
     except duckdb.OperationalError as error:

@@ -1,6 +1,7 @@
 """Queries over stored traces. The score is read from its column and not the JSON body, because it can arrive later."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from nightschool.records.watch import Sample
@@ -39,8 +40,9 @@ class Episodes(Queries):
         return len(hashes) + int(self._column(query, hashes)[0])
 
     def scored(self, ids: Iterable[str]) -> set[str]:
-        """Return those of `ids` that are stored with a score."""
-        return set(self._column(f"SELECT id FROM traces WHERE id IN {LIST} AND score IS NOT NULL", list(ids)))
+        """Return those of `ids` that are stored with a true score."""
+        query = f"SELECT id FROM traces WHERE id IN {LIST} AND score IS NOT NULL AND judge IS NULL"
+        return set(self._column(query, list(ids)))
 
     def scores(self, ids: Sequence[str]) -> dict[str, float]:
         query = f"SELECT id, score FROM traces WHERE id IN {LIST} AND NOT missing AND score IS NOT NULL"
@@ -50,9 +52,10 @@ class Episodes(Queries):
         """Load traces in the order of `ids`, leaving out any that are not stored."""
         found: dict[str, Trace] = {}
         for start in range(0, len(ids), 2000):
-            query = f"SELECT id, body, score, feedback FROM traces WHERE id IN {LIST}"
+            query = f"SELECT id, body, score, feedback, coalesce(judge, '') FROM traces WHERE id IN {LIST}"
             rows = self._rows(query, ids[start : start + 2000])
-            found |= {id: parse_trace(body).but(score=score, feedback=text) for id, body, score, text in rows}
+            for id, body, score, feedback, judge in rows:
+                found[id] = parse_trace(body).but(score=score, feedback=feedback, judge=judge)
         return [found[id] for id in ids if id in found]
 
     def mark_lost(self, ids: Sequence[str], error: str) -> None:
@@ -86,6 +89,22 @@ class Episodes(Queries):
                    ORDER BY row_number() OVER (PARTITION BY run IS NULL, task ORDER BY seq DESC), run IS NULL, seq DESC
                    LIMIT ?"""
         return self._column(query, version, fingerprint, limit)
+
+    def logged(self, limit: int) -> list[str]:
+        """Return the ids of the newest scored episodes from production and from imports, oldest first."""
+        query = f"SELECT id FROM traces WHERE {_PRODUCTION} AND score IS NOT NULL ORDER BY seq DESC LIMIT ?"
+        return self._column(query, limit)[::-1]
+
+    def served(self, version: str, since: datetime, limit: int) -> list[str]:
+        """Return the ids of the newest production episodes that began on a version after a time."""
+        query = "SELECT id FROM traces WHERE source = 'production' AND version = ? AND started >= ? ORDER BY seq DESC"
+        return self._column(f"{query} LIMIT ?", version, since.replace(tzinfo=None), limit)
+
+    def served_scores(self, version: str, since: datetime) -> list[tuple[float | None, int, int]]:
+        """Return rows of (score, episodes, judged episodes) for the production episodes that began after a time."""
+        query = """SELECT if(missing, NULL, round(score, 2)), count(*), count(judge) FROM traces
+                   WHERE source = 'production' AND version = ? AND started >= ? GROUP BY ALL"""
+        return self._rows(query, version, since.replace(tzinfo=None))
 
     def newest(self, limit: int) -> list[str]:
         """Return the ids of the newest episodes that ran with any memory version, leaving out test tasks."""

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from nightschool.components.versions import Share
 from nightschool.contract import Split, Task
 from nightschool.errors import BadInput
+from nightschool.records.canary import Canary
 from nightschool.records.runs import AuditEntry, Proposal, Run
 from nightschool.store.rows import Queries
 from nightschool.traces.trace import Usage, serialised
@@ -30,13 +32,23 @@ class Ledger(Queries):
             raise BadInput(f"{problem} {prefix!r}. `nightschool status` and `nightschool log` list them.")
         return Proposal.model_validate_json(rows[0][0])
 
-    def save(self, record: Run | Proposal) -> None:
-        table = "runs" if isinstance(record, Run) else "patches"
+    def save(self, record: Run | Proposal | Canary) -> None:
+        table = {Run: "runs", Proposal: "patches", Canary: "canaries"}[type(record)]
         self._rows(
             f"INSERT INTO {table} (id, body) VALUES (?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",
             record.id,
             serialised(record),
         )
+
+    def canaries(self) -> list[Canary]:
+        return [Canary.model_validate_json(body) for (body,) in self._rows("SELECT body FROM canaries ORDER BY seq")]
+
+    def share(self) -> Share | None:
+        """What production is to serve to a share of its episodes. That ends once the patch is no longer pending."""
+        for canary in self.canaries()[-1:]:
+            if canary.share and canary.ended is None and self.proposal(canary.patch).status == "pending":
+                return Share(id=canary.id, parent=canary.parent, version=canary.version, fraction=canary.share)
+        return None
 
     def audit(self) -> list[AuditEntry]:
         return [AuditEntry.model_validate_json(body) for (body,) in self._rows("SELECT body FROM audit ORDER BY seq")]

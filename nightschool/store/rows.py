@@ -50,6 +50,7 @@ class Row(NamedTuple):
     opening: str
     errors: list[dict[str, Any]]
     body: str
+    judge: str | None
 
     @classmethod
     def of(cls, trace: Trace, body: str) -> "Row":
@@ -67,7 +68,7 @@ class Row(NamedTuple):
             *(trace.id, trace.source, trace.task, seed, trace.run, trace.split, trace.version, trace.model),
             *(trace.score, trace.feedback, trace.ending, trace.missing, started),
             *(len(trace.steps), events, sum(len(step.calls) for step in trace.steps)),
-            *(calls, tokens_in, tokens_out, used.usd, trace.opening[:2000], errors, body),
+            *(calls, tokens_in, tokens_out, used.usd, trace.opening[:2000], errors, body, trace.judge or None),
         )
         return cls._make(values)
 

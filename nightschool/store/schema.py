@@ -28,6 +28,11 @@ MIGRATIONS = [
         SELECT id AS run, unnest(json_extract(body, '$.diagnoses[*]')) AS body FROM runs;
     CREATE VIEW verdicts AS SELECT id AS patch, json_extract(body, '$.verdict') AS body FROM patches;
     """,
+    """
+    ALTER TABLE traces ADD COLUMN judge TEXT;
+    CREATE TABLE judgements (episode TEXT PRIMARY KEY, key TEXT, events INT, score DOUBLE, usd DOUBLE, made DOUBLE);
+    CREATE TABLE canaries (id TEXT PRIMARY KEY, seq BIGINT DEFAULT nextval('arrival'), body TEXT);
+    """,
 ]
 
 

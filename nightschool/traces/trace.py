@@ -135,6 +135,8 @@ class Observation(Frozen):
     proposed: GoalStatus | None = None
     """The status that working memory proposed for that goal."""
     rulings: tuple[Ruling, ...] = ()
+    unrecorded: bool = optional(False)
+    """In an episode that ran on recordings, none had this call, so the content is a placeholder."""
 
 
 class Delivery(Frozen):
@@ -233,6 +235,10 @@ class Trace(Frozen):
     steps: tuple[Step, ...] = ()
     score: float | None = Field(default=None, ge=0, le=1)
     feedback: str = ""
+    judge: str = optional("")
+    """The model that gave the score, if it is a judged one."""
+    played_user: bool = optional(False)
+    """In an episode that ran on recordings, whether a model had to play the user."""
     ending: Ending = "unknown"
     error: str = ""
     faults: tuple[str, ...] = ()

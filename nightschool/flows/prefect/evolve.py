@@ -7,10 +7,9 @@ from contextlib import ExitStack
 from nightschool.flows.night import Outcome
 from nightschool.flows.prefect import server
 from nightschool.review.notifications import announced
-from nightschool.runs.lifecycle import require_prices
+from nightschool.runs.lifecycle import check_night
 from nightschool.runs.lock import exclusive
 from nightschool.runs.observer import Observer
-from nightschool.runs.task_set import TaskSet
 from nightschool.workspace import WorkspaceFolder
 
 
@@ -18,8 +17,7 @@ def evolve(workspace: WorkspaceFolder, observer: Observer) -> Outcome:
     """Reports to the server in PREFECT_API_URL, or else to that of `serve`, or else to a temporary one."""
     with announced(workspace, observer.say), exclusive(workspace, "evolve"), ExitStack() as stack:
         # Mistakes are reported before the wait for Prefect.
-        TaskSet.load(workspace).require_heldout()
-        require_prices(workspace.config)
+        check_night(workspace)
         stack.enter_context(server.prefect_defaults(workspace))
         if url := os.environ.get("PREFECT_API_URL"):
             return asyncio.run(_night(server.Address.at(url), workspace, observer))

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from nightschool.flows.prefect import server
+from nightschool.review.canary import watch
 from nightschool.review.notifications import Say
-from nightschool.runs.lifecycle import require_prices
-from nightschool.runs.task_set import TaskSet
+from nightschool.runs.lifecycle import check_night
 from nightschool.signals import stop_requested
 from nightschool.workspace import WorkspaceFolder
 
@@ -20,8 +20,7 @@ def serve(workspace: WorkspaceFolder, host: str, port: int, say: Say, ready: Cal
     with server.only_serve(workspace), ExitStack() as stack:
         # A mistake is better found now than at two in the morning.
         workspace.config.require_agent()
-        TaskSet.load(workspace).require_heldout()
-        require_prices(workspace.config)
+        check_night(workspace)
         stack.enter_context(server.prefect_defaults(workspace))
         if url := os.environ.get("PREFECT_API_URL"):
             own, address = None, server.Address.at(url)
@@ -50,7 +49,7 @@ async def _serve(
         await scheduler.deploy()
         server.record_served(workspace, server.Address(without_password(address.api)))
         ready(without_password(address.api))
-        trouble = ""
+        trouble, watching = "", asyncio.create_task(watch(workspace, say))
         try:
             while not stop.is_set():
                 if own:
@@ -64,6 +63,7 @@ async def _serve(
                 with suppress(TimeoutError):
                     await asyncio.wait_for(stop.wait(), ROUND_SECONDS)
         finally:
+            watching.cancel()
             scheduler.end_children()
             with suppress(Exception):
                 await scheduler.withdraw()

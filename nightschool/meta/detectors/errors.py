@@ -29,7 +29,7 @@ _SETTLED = re.compile(r"(?i)\b(already|no such|not found|there is no|does not ex
 
 def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
     for move in moves(trace):
-        if not move.seen.ok and (found := _read(move, trace, evidence)):
+        if not (move.seen.ok or move.seen.unrecorded) and (found := _read(move, trace, evidence)):
             yield Sign(found[0], move.step, move.quote, found[1], move.call.label)
 
 

@@ -1,0 +1,39 @@
+"""How often a strong judge agrees with the true scores of recorded episodes. It is not shown any gold action."""
+
+import argparse
+import asyncio
+import tempfile
+from pathlib import Path
+
+from benchmarks.relay import through_relay
+from nightschool.config import Config, JudgeConfig
+from nightschool.judge.judge import connect_judge
+from nightschool.records.judged import Judged
+from nightschool.traces.readers import read
+from nightschool.traces.trace import Trace
+from nightschool.workspace import WorkspaceFolder
+
+
+async def judged(workspace: WorkspaceFolder, traces: list[Trace]) -> list[bool]:
+    with connect_judge(workspace) as judge:
+        return [bool(own and own.passed) for own, _ in await asyncio.gather(*map(judge.scored, traces))]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.judge", description=__doc__)
+    parser.add_argument("traces", type=Path)
+    parser.add_argument("--relay", metavar="URL", required=True)
+    given = parser.parse_args()
+    settings = through_relay(given.relay).model_dump(include={"model", "api_base", "timeout"})
+    config = Config(judge=JudgeConfig(**settings, concurrency=128))
+    traces = [t for t in read([given.traces], config.tools) if isinstance(t, Trace) and (t.passed or t.failed)]
+    with tempfile.TemporaryDirectory() as folder:
+        passes = asyncio.run(judged(WorkspaceFolder(Path(folder), config), traces))
+    pairs = list(zip((trace.passed for trace in traces), passes, strict=True))
+    counts = {"agreed": sum(a == b for a, b in pairs), "true_passes": sum(a for a, _ in pairs)}
+    print(Judged(scores=len(pairs), compared=len(pairs), judged_passes=sum(passes), **counts))
+    print(f"It passed {pairs.count((False, True))} failures, and failed {pairs.count((True, False))} passes.")
+
+
+if __name__ == "__main__":
+    main()

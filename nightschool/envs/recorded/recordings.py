@@ -1,0 +1,106 @@
+"""The stored episodes that a night runs on, grouped into tasks.
+
+They are a snapshot in a file. If they followed production, every patch would be stale before anyone could approve it.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from nightschool.contract import Task
+from nightschool.files import write_atomically
+from nightschool.frozen import digest
+from nightschool.harness.replay import with_tools
+from nightschool.traces.trace import Call, Observation, Trace, parse_trace, serialised
+from nightschool.workspace import WorkspaceFolder
+
+MAX_EPISODES = 2000
+
+
+class Recordings:
+    def __init__(self, traces: Sequence[Trace]) -> None:
+        """`traces` are scored, and come oldest first."""
+        self.traces = with_tools([trace for trace in traces if trace.opening])
+        self.by_task: dict[str, list[Trace]] = defaultdict(list)
+        names: dict[str, str] = {}
+        for trace in self.traces:
+            request = f"request-{digest(_request(trace))}"
+            name = names.get(request) or names.get(trace.task) or trace.task or request
+            names |= dict.fromkeys(filter(None, (request, trace.task)), name)
+            self.by_task[name].append(trace)
+
+    @classmethod
+    def load(cls, workspace: WorkspaceFolder) -> "Recordings":
+        lines = path.read_text("utf-8").split("\n") if (path := _path(workspace)).exists() else []
+        return cls([parse_trace(line) for line in lines if line])
+
+    def save(self, workspace: WorkspaceFolder) -> None:
+        write_atomically(_path(workspace), "\n".join(map(serialised, self.traces)))
+
+    def tasks(self, most: int) -> list[Task]:
+        """The newest. All repeats of a request are one task, so they cannot fall into different splits."""
+        newest = list(self.by_task)[-most:]
+        return [Task(name, self.script(name).opening, data={"recordings": self._ids(name)}) for name in newest]
+
+    def script(self, task: str) -> Trace:
+        """The recording whose user is replayed: the newest one, and a passing one if there is any."""
+        return max(reversed(self.by_task[task]), key=lambda trace: trace.passed)
+
+    def answer(self, task: str, call: Call, written: Sequence[Call]) -> Observation | None:
+        """What a call gave when the same writes had been made, or when none that bears on it had."""
+        situations = [(key(call), keys(own)) for own in (written, [w for w in written if _bears_on(w, call)])]
+        for situation in situations:
+            found = self._answers.get(situation, [])
+            if own := [seen for name, seen in found if name == task]:
+                return own[-1]
+            # Another user's answer serves only if it cannot depend on who asks.
+            if call.arguments and len({seen.content for _, seen in found}) == 1:
+                return found[0][1]
+        return None
+
+    @cached_property
+    def _answers(self) -> dict[tuple[str, tuple[str, ...]], list[tuple[str, Observation]]]:
+        answers = defaultdict(list)
+        for name, trace in ((name, trace) for name, traces in self.by_task.items() for trace in traces):
+            written: list[Call] = []
+            for _, seen in trace.observations():
+                related = [write for write in written if _bears_on(write, seen.call)]
+                for before in {keys(written), keys(related)} if seen.call.writes else {keys(written)}:
+                    answers[key(seen.call), before].append((name, seen))
+                written += [seen.call] if seen.ok and seen.call.writes else []
+        return answers
+
+    def _ids(self, task: str) -> list[object]:
+        return [[trace.id, trace.score] for trace in self.by_task[task]]
+
+
+def key(call: Call) -> str:
+    """Equal for calls that differ only in letter case, spacing or the order of their arguments."""
+    arguments = {name: value for name, value in call.arguments.items() if value is not None}
+    return " ".join(f"{call.name} {json.dumps(arguments, sort_keys=True, ensure_ascii=False)}".casefold().split())
+
+
+def keys(calls: Sequence[Call]) -> tuple[str, ...]:
+    return tuple(sorted(map(key, calls)))
+
+
+def writes_of(trace: Trace) -> list[Call]:
+    return [seen.call for _, seen in trace.observations() if seen.ok and seen.call.writes]
+
+
+def _bears_on(write: Call, call: Call) -> bool:
+    """A call with no arguments may show anything, and a script may do anything."""
+    values = set(map(str, call.arguments.values()))
+    return not values or bool(write.commands) or not values.isdisjoint(map(str, write.arguments.values()))
+
+
+def _request(trace: Trace) -> list[str]:
+    """What the user said before the agent's first call, since many conversations open with the same greeting."""
+    first = next((place for place, step in enumerate(trace.steps) if step.calls), len(trace.steps))
+    return [" ".join(text.casefold().split()) for step in trace.steps[: first + 1] for text in step.user]
+
+
+def _path(workspace: WorkspaceFolder) -> Path:
+    return workspace.data / "recordings.jsonl"

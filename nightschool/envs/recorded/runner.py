@@ -1,0 +1,116 @@
+"""Runs the reference agent on recordings, and scores what it did."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from nightschool.components.versions import Version
+from nightschool.contract import Task
+from nightschool.envs.recorded.recordings import Recordings, key, keys, writes_of
+from nightschool.envs.recorded.world import RecordedWorld
+from nightschool.envs.runner import ended_by
+from nightschool.errors import BadInput
+from nightschool.frozen import Frozen, explain
+from nightschool.harness.agent import act
+from nightschool.harness.episode import Episode
+from nightschool.judge.judge import Judge, connect_judge, judge_key
+from nightschool.llm.budget import OutOfBudget
+from nightschool.llm.failures import CallFailed
+from nightschool.llm.model import Model
+from nightschool.traces.trace import Call, Trace, Usage
+from nightschool.workspace import WorkspaceFolder
+
+FREE_TEXT_WORDS = 6
+"""An argument with so many words may say the same in other ones."""
+
+
+class Options(Frozen):
+    tasks: int = Field(default=200, ge=1)
+
+
+class RecordedRunner:
+    def __init__(self, workspace: WorkspaceFolder) -> None:
+        self._workspace, self._config, self._agent = workspace, workspace.config, workspace.config.require_agent()
+        if self._config.judge is None:
+            raise BadInput('environment = "recorded" needs a model to score new episodes. Add [judge] with a `model`.')
+        try:
+            options = Options.model_validate(self._config.options)
+        except ValidationError as error:
+            raise BadInput(f"[options] of the recorded environment: {explain(error)}. It takes only `tasks`.") from None
+        self._recordings = Recordings.load(workspace)
+        self.tasks = self._recordings.tasks(options.tasks)
+        self._judge: Judge | None = None
+
+    async def describe(self, tasks: Sequence[Task]) -> Any:
+        return judge_key(self._workspace)
+
+    @asynccontextmanager
+    async def running(self, model: Model) -> AsyncIterator[None]:
+        with connect_judge(self._workspace) as self._judge:
+            yield
+
+    async def run(self, task: Task, version: Version, header: Trace, model: Model) -> Trace:
+        assert self._judge
+        config, agent, self._judge.model.budget = self._config, self._agent, model.budget
+        world = RecordedWorld(
+            self._recordings, task.id, config.tools, self._judge.model.ask if agent.conversation else None
+        )
+        header = header.but(tools=tuple(world.tools))
+        episode = Episode(
+            version, header, config.tools, config.memory.max_tokens, model.ask_aside, None, agent.placement
+        )
+        try:
+            trace = _marked(episode.end(await act(episode, world, model, agent, config.tools, header.seed or 0)), world)
+        except (CallFailed, OutOfBudget) as error:
+            return ended_by(error, episode)
+        try:
+            scored, usage = await self._scored(trace, self._recordings.by_task[task.id])
+        except (CallFailed, OutOfBudget) as error:
+            lost = "out_of_budget" if isinstance(error, OutOfBudget) else "infrastructure_error"
+            return trace.but(ending=lost, error=str(error))
+        trace = scored or trace.but(ending="infrastructure_error", error="the judge's answer was not a score")
+        *earlier, last = trace.steps  # The judge's tokens are not the agent's, but the night pays for them.
+        return trace.but(steps=(*earlier, last.but(usage=last.usage + Usage(usd=(usage + world.usage).usd))))
+
+    async def _scored(self, trace: Trace, recorded: Sequence[Trace]) -> tuple[Trace | None, Usage]:
+        """The judge is asked only where the recordings cannot tell, so words alone never turn a failure around."""
+        assert self._judge
+        writes, passing = writes_of(trace), [own for own in recorded if own.passed]
+        if writes and (same := next((own for own in passing if keys(writes_of(own)) == keys(writes)), None)):
+            return _like(trace, same, "It made the same writes as a passing recording."), Usage()
+        if passing and _outline(writes) not in [_outline(writes_of(own)) for own in passing]:
+            wanted = ", ".join(map(str, writes_of(passing[-1]))) or "none"
+            return _like(trace, passing[-1], f"The writes of a passing recording are: {wanted}").but(score=0.0), Usage()
+        if not passing and (same := next((own for own in recorded if _calls(own) == _calls(trace)), None)):
+            return _like(trace, same, same.feedback), Usage()
+        return await self._judge.scored(trace)
+
+
+def _like(trace: Trace, recording: Trace, feedback: str) -> Trace:
+    return trace.but(score=recording.score, feedback=feedback, judge=recording.judge)
+
+
+def _calls(trace: Trace) -> set[str]:
+    return {key(seen.call) for _, seen in trace.observations() if seen.ok or seen.unrecorded}
+
+
+def _outline(writes: Sequence[Call]) -> tuple[str, ...]:
+    """The writes without their free text."""
+
+    def outline(call: Call) -> Call:
+        short = {
+            k: v for k, v in call.arguments.items() if len(str(v).split()) < FREE_TEXT_WORDS or not isinstance(v, str)
+        }
+        return Call(name=call.label) if call.commands else call.but(arguments=short)
+
+    return keys(list(map(outline, writes)))
+
+
+def _marked(trace: Trace, world: RecordedWorld) -> Trace:
+    steps = (
+        step.but(observations=tuple(own.but(unrecorded=world.is_placeholder(own)) for own in step.observations))
+        for step in trace.steps
+    )
+    return trace.but(steps=tuple(steps), played_user=world.played_user)

@@ -1,0 +1,89 @@
+"""Starting and stopping a canary, and looking at its scores."""
+
+from datetime import datetime
+
+from nightschool.errors import BadInput
+from nightschool.gate.canary import Counts, finding
+from nightschool.records.canary import Canary, LiveArm
+from nightschool.records.runs import AuditEntry, Proposal, now
+from nightschool.store.database import Store, transaction
+from nightschool.store.intake import drain
+from nightschool.workspace import WorkspaceFolder
+
+DEFAULT_SHARE = 0.1
+ITSELF = "the canary's test"
+
+
+def start(store: Store, proposal: Proposal, share: float, who: str, why: str) -> Canary:
+    """A share of 0 is a shadow. The same patch's earlier canary ends, because the test needs one fixed share."""
+    if proposal.status != "pending" or proposal.parent != store.ledger.active_version():
+        state = "stale" if proposal.status == "pending" else proposal.status
+        raise BadInput(f"Patch {proposal.id} is {state}, and a canary needs one that awaits approval.")
+    if (running := look_in(store)) and not running.ended:
+        if running.patch != proposal.id:
+            raise BadInput(
+                f"Patch {running.patch} has a canary. End it with `nightschool canary {running.patch} --stop`."
+            )
+        if running.share == share:
+            return running
+        stop(store, running, who, "Another canary of the patch replaced it.")
+    number = len(store.ledger.canaries()) + 1
+    about = {"patch": proposal.id, "parent": proposal.parent, "version": proposal.version}
+    store.ledger.save(
+        canary := Canary.model_validate(about | {"id": f"{proposal.id}-{number}", "share": share, "who": who})
+    )
+    how = f"share {share:g}" if share else "shadow"
+    store.ledger.append(
+        AuditEntry(who=who, action="start canary", subject=proposal.id, why=f"{how}. {why}".strip(". "))
+    )
+    return canary
+
+
+def stop(store: Store, canary: Canary, who: str, reason: str) -> Canary:
+    store.ledger.save(canary := canary.but(ended=now(), reason=reason))
+    store.ledger.append(AuditEntry(who=who, action="stop canary", subject=canary.patch, why=reason))
+    return canary
+
+
+def look(workspace: WorkspaceFolder) -> Canary | None:
+    drain(workspace)
+    with transaction(workspace) as store:
+        return look_in(store)
+
+
+def look_in(store: Store) -> Canary | None:
+    """Brings the latest canary up to date, and ends it if it shows harm or its patch no longer awaits a person."""
+    before = next(reversed(store.ledger.canaries()), None)
+    if before is None or before.ended:
+        return before
+    (control, without), (patched, within) = (
+        _arm(store, own, before.started) for own in (before.parent, before.version)
+    )
+    found = finding(control, patched, before.share) if before.share else "undecided"
+    canary, status = (
+        before.but(finding=found, control=without, patched=within),
+        store.ledger.proposal(before.patch).status,
+    )
+    if status != "pending" or canary.parent != store.ledger.active_version():
+        # Since then the shares have not been the canary's, so its last figures stand.
+        return stop(
+            store, before, ITSELF, f"It ended because the patch is {'stale' if status == 'pending' else status}."
+        )
+    if found == "harm":
+        return stop(store, canary, ITSELF, "It was stopped, and no new episode gets the patch.")
+    if canary != before:
+        store.ledger.save(canary)
+    return canary
+
+
+def _arm(store: Store, version: str, since: datetime) -> tuple[Counts, LiveArm]:
+    rows = store.episodes.served_scores(version, since)
+    scored = [(score, count) for score, count, _ in rows if score is not None]
+    total = sum(count for _, count in scored)
+    arm = LiveArm(
+        episodes=sum(count for _, count, _ in rows),
+        scored=total,
+        judged=sum(judged for _, _, judged in rows),
+        mean=sum(score * count for score, count in scored) / total if total else None,
+    )
+    return {score: count for score, count, _ in rows}, arm

@@ -1,0 +1,54 @@
+"""The canary's test, which may be looked at after every episode.
+
+It bets against the hypothesis of no effect, and decides once its wealth has grown twentyfold. By Ville's inequality a
+patch with no effect ever gets there with a chance of at most 5%. See Waudby-Smith and Ramdas, "Estimating means of
+bounded random variables by betting" (2024), and for the weights Waudby-Smith et al., "Anytime-valid off-policy
+inference for contextual bandits" (2024).
+"""
+
+import math
+from collections.abc import Mapping
+
+from nightschool.records.canary import Finding
+
+ALPHA = 0.05
+
+Counts = Mapping[float | None, int]
+"""The number of episodes with each score. None is for those that have no score, or none yet."""
+
+_STAKES = (0.04, 0.08, 0.16, 0.32, 0.6)
+_CENTRES = (0.1, 0.3, 0.5, 0.7, 0.9)
+"""The wealth is spread over fixed bets, so that it depends on the counts alone and not on the order of arrival."""
+
+
+def finding(control: Counts, patched: Counts, share: float) -> Finding:
+    """A gain needs both more successes and fewer failures for each episode served, so hiding failures is none."""
+    if _log_wealth(control, patched, share, -1) >= -math.log(ALPHA):
+        return "harm"
+    bounds = ((_filled(control, missing), _filled(patched, missing)) for missing in (0.0, 1.0))
+    gains = all(_log_wealth(*arms, share, 1) >= -math.log(ALPHA) for arms in bounds)
+    return "gain" if gains and not _is_short(control, patched, share) else "undecided"
+
+
+def _filled(counts: Counts, missing: float) -> Counts:
+    known: dict[float | None, int] = {score: count for score, count in counts.items() if score is not None}
+    return {**known, missing: known.get(missing, 0) + counts.get(None, 0)}
+
+
+def _is_short(control: Counts, patched: Counts, share: float) -> bool:
+    """An episode that nobody scores is stored late. Too few patched ones may mean that its failures are still out."""
+    own, total = sum(patched.values()), sum(patched.values()) + sum(control.values())
+    return own < total * share - math.sqrt(total * share * (1 - share))
+
+
+def _log_wealth(control: Counts, patched: Counts, share: float, direction: int) -> float:
+    """Each episode pays (arm - share) * (score - centre), whose mean is zero if the arm makes no difference."""
+    arms = ((-share, control), (1 - share, patched))
+    outcomes = [(weight, score, n) for weight, counts in arms for score, n in counts.items() if score is not None]
+    logs = []
+    for centre in _CENTRES:
+        worst = -min(direction * weight * (score - centre) for weight, _ in arms for score in (0, 1))
+        pays = [(direction * weight * (score - centre) / worst, n) for weight, score, n in outcomes]
+        logs += [sum(n * math.log1p(stake * pay) for pay, n in pays) for stake in _STAKES]
+    top = max(logs)
+    return top + math.log(math.fsum(math.exp(own - top) for own in logs) / len(logs))

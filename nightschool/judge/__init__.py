@@ -1,0 +1,1 @@
+"""A model that scores episodes which have no true score."""

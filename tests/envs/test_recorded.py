@@ -1,0 +1,102 @@
+"""Nights on recordings, with a scripted agent and a scripted judge."""
+
+import asyncio
+import json
+
+import pytest
+
+from nightschool import Workspace
+from nightschool.envs.recorded.recordings import Recordings
+from nightschool.envs.recorded.world import RecordedWorld
+from nightschool.traces.conventions import Conventions
+from nightschool.traces.trace import Usage
+from tests.harness.driver import Driver
+from tests.support.clerk import clerk
+from tests.support.logs import desk, is_judging, logged, make_desk, write_logs
+from tests.support.quiz import propose, sees_board, traces
+from tests.support.server import call, say
+from tests.support.workspaces import night
+
+
+@pytest.fixture
+def home(tmp_path, server):
+    server.script = desk
+    home = make_desk(tmp_path / "desk", server.url, approval={"auto": True}, traces={"folders": ["logs"]})
+    (home.root / "logs").mkdir()
+    write_logs(home.root / "logs" / "a.jsonl", [logged(n, 2 if n % 3 == 0 else 3) for n in range(50)])
+    return home
+
+
+def test_unscored_logs_lead_to_a_patch_that_only_a_person_can_approve(home):
+    (patch,) = night(home).proposals
+
+    assert (patch.status, patch.verdict.outcome) == ("pending", "pass") and "recordings" in patch.verdict.reason
+    assert patch.verdict.recordings.unanswered == (0, 0) and patch.verdict.recordings.assumed[1] > 0.5
+    assert "The judge is unchecked" in str(Workspace(home.root).show(patch.id))
+    sealed = {trace.opening for trace in traces(home, "split = 'heldout'")}
+    cited = {citation.trace for found in patch.diagnoses for citation in found.citations}
+    assert cited and not sealed & {trace.opening for trace in traces(home) if trace.id in cited}
+
+    Workspace(home.root).ingest(write_logs(home.root / "more.jsonl", [logged(n) for n in range(50, 90)]))
+    assert Workspace(home.root).approve(patch.id).changed
+
+
+def test_a_memory_that_only_claims_success_gains_nothing_from_a_judge_that_believes_it(home, server):
+    def boastful(body):
+        if is_judging(body):
+            return say('{"reason": "So it says.", "score": 1}') if "All closed" in json.dumps(body) else desk(body)
+        reply = clerk(body | {"messages": [m for m in body["messages"] if "Next request" not in str(m["content"])]})
+        return say("All closed.") if sees_board(body) and not reply.get("tool_calls") else reply
+
+    server.script = boastful
+    Workspace(home.root).ingest(home.root / "logs")
+    assert propose(home, board="next").verdict.gain == 0
+    assert any(trace.steps[-1].text == "All closed." for trace in traces(home, "source = 'rollout'"))
+
+
+def test_a_verdict_is_inconclusive_when_too_much_ran_off_the_recordings(home, server):
+    def curious(body):
+        return call("get_ticket", ticket=1) if sees_board(body) and len(body["messages"]) == 3 else desk(body)
+
+    server.script = curious
+    Workspace(home.root).ingest(home.root / "logs")
+    verdict = propose(home, board="next").verdict
+    assert (verdict.outcome, verdict.recordings.unanswered) == ("inconclusive", (0, 1)) and verdict.gain > 0
+
+
+def recording(name, opening, *calls):
+    agent = Driver(opening)
+    for tool, result, arguments in calls:
+        agent.call(tool, result, **arguments)
+    return agent.trace().but(id=name, score=1.0)
+
+
+def test_a_read_is_answered_as_the_world_then_stood_and_never_with_another_users_data():
+    own = [("get_order", "open", {"order": 1}), ("ship", "Sent.", {"order": 1}), ("get_order", "sent", {"order": 1})]
+    others = [("get_user", "Ann", {}), ("get_order", "lost", {"order": 2})]
+    recordings = Recordings(
+        [recording("a", "Ship 1.", *own), recording("b", "Hi.", *others), recording("c", "SHIP  1.")]
+    )
+    first, _ = recordings.tasks(9)
+    world = RecordedWorld(recordings, first.id, Conventions(), None)
+
+    def result(name, **arguments):
+        return asyncio.run(world.call(name, arguments))
+
+    assert [result(name, order=1).content for name in ("get_order", "ship", "get_order")] == ["open", "Sent.", "sent"]
+    assert result("get_order", order=2).content == "lost" and not result("get_user").ok
+    assert result("refund", order=2).ok and not result("get_order", order=2).ok
+
+
+@pytest.mark.parametrize(("words", "answer"), [("Which one?", "Order 5."), ("I cannot.", "Played.")])
+def test_the_users_turn_is_replayed_while_it_fits_and_is_then_played(words, answer):
+    async def play(messages, _):
+        assert "Order 5." in messages[1]["content"]
+        return '{"message": "Played."}', Usage()
+
+    agent = Driver("Ship my order.", conversation=True)
+    agent.say("What is its number?", "Order 5.")
+    agent.call("ship", order=5)
+    recordings = Recordings([agent.trace().but(score=1.0)])
+    world = RecordedWorld(recordings, recordings.tasks(1)[0].id, Conventions(), play)
+    assert (asyncio.run(world.reply(words)), world.played_user) == (answer, answer == "Played.")

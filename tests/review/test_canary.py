@@ -1,0 +1,88 @@
+import json
+import subprocess
+import sys
+import time
+import urllib.request
+
+import pytest
+
+from nightschool import Episode, Workspace
+from nightschool.errors import BadInput
+from tests.proxy.test_service import opening
+from tests.support.quiz import audit
+
+
+@pytest.fixture
+def patch(pending):
+    return Workspace(pending.root).status().pending[0]
+
+
+def versions(home, count, score=lambda version: None):
+    served = []
+    for number in range(count):
+        with Episode.open(home.root, id=f"e{number}") as episode:
+            episode.prepare([{"role": "user", "content": "Refund order 1."}])
+            episode.review({"role": "assistant", "content": "Done."})
+            episode.finish(score(episode.version))
+        served.append(episode.version)
+    return served
+
+
+def test_a_share_of_episodes_gets_the_patch_and_a_gain_is_reported_to_the_approver(pending, patch, cli):
+    started = cli("canary", patch, "--share", 0.5, "--who", "ada", "--json", "--workspace", pending.root).json
+    served = versions(pending, 60, lambda version: float(version == started["version"]))
+
+    assert 15 < served.count(started["version"]) < 45
+    home = Workspace(pending.root)
+    assert home.status().canary.finding == "gain" and "It shows a gain" in str(home.show(patch))
+    assert [(entry.who, entry.action) for entry in audit(pending)][-1] == ("ada", "start canary")
+
+    home.approve(patch, who="bo")
+    assert (home.status().canary, home.status().approved_by, pending.versions.share()) == (None, "bo", None)
+
+
+def test_a_shadow_changes_nothing_and_shows_what_the_patch_would_have_said(pending, patch):
+    home = Workspace(pending.root)
+    home.canary(patch, shadow=True)
+    assert set(versions(pending, 20)) == {home.status().version}
+    assert home.canary(patch).shadow.totals["unscored"].advised == 20
+
+
+def test_stopping_or_rejecting_ends_the_share(pending, patch):
+    home = Workspace(pending.root)
+    for end in (lambda: home.canary(patch, stop=True), lambda: home.reject(patch)):
+        home.canary(patch, share=0.9)
+        end()
+        assert set(versions(pending, 10)) == {home.status().version}
+    for bad, cause in (
+        ({"share": 0.5}, "is rejected"),
+        ({"share": 10}, "0.01 to 0.9"),
+        ({"share": 0.5, "stop": True}, "one of"),
+    ):
+        with pytest.raises(BadInput, match=cause):
+            home.canary(patch, **bad)
+
+
+def test_the_real_proxy_withdraws_a_harmful_patch_with_no_restart(pending, patch):
+    line = [sys.executable, "-m", "nightschool", "proxy", "--port", "0", "--json"]
+    with subprocess.Popen(line, cwd=pending.root, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            url = json.loads("".join(child.stdout.readline() for _ in range(3)))["url"].removesuffix("/v1")
+            harmful = Workspace(pending.root).canary(patch, share=0.5).version
+
+            def episode(name):
+                with urllib.request.urlopen(
+                    f"{url}/episodes/{name}/v1/chat/completions", json.dumps(opening()).encode()
+                ) as r:
+                    patched = r.headers["X-Nightschool-Version"] == harmful
+                urllib.request.urlopen(f"{url}/episodes/{name}/score", json.dumps({"score": int(not patched)}).encode())
+                return patched
+
+            assert any([episode(f"a{number}") for number in range(40)])  # noqa: C419
+            deadline = time.monotonic() + 60
+            while pending.versions.share() and time.monotonic() < deadline:
+                time.sleep(0.05)
+            assert not any(episode(f"b{number}") for number in range(30))
+        finally:
+            child.terminate()
+    assert (Workspace(pending.root).status().canary.finding, audit(pending)[-1].action) == ("harm", "stop canary")
