@@ -1,6 +1,7 @@
 """`nightschool.toml`. Secrets are never in it: they come from the environment."""
 
 import difflib
+import os
 import re
 import tomllib
 from datetime import datetime
@@ -182,6 +183,13 @@ class TracesConfig(Frozen):
     """The Langfuse score to use."""
 
 
+class ProductionConfig(Frozen):
+    state: Annotated[str, Field(pattern=r"^((rediss?|valkeys?|unix)://|\$\{)")] | None = None
+    """A Valkey or Redis server, through which several proxies share their open episodes."""
+    exchange: Annotated[str, Field(min_length=1)] | None = None
+    """An fsspec URL, through which production gets the memory and hands in its traces."""
+
+
 class Config(Frozen):
     environment: str | None = None
     """`module:factory`, a bundled environment's name, `command` or `recorded`."""
@@ -200,6 +208,7 @@ class Config(Frozen):
     approval: ApprovalConfig = Field(default_factory=ApprovalConfig)
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
     traces: TracesConfig = Field(default_factory=TracesConfig)
+    production: ProductionConfig = Field(default_factory=ProductionConfig)
 
     def require_agent(self) -> AgentConfig:
         if self.agent is None:
@@ -210,8 +219,20 @@ class Config(Frozen):
 _TABLES = [name for name in Config.model_fields if name not in ("environment", "options", "dask")]
 _FORMS = {
     "api_key_env": 'the name of a variable, such as "MY_API_KEY", and not the key itself',
+    "state": 'a URL such as "redis://valkey:6379"',
     "pinned": 'a component or component/name, such as "checkers" or "skills/refund-*"',
 }
+
+
+def expanded(text: str, key: str) -> str:
+    """With each `${NAME}` replaced by that environment variable. `key` is the setting to name in an error."""
+
+    def value(variable: re.Match[str]) -> str:
+        if not os.environ.get(variable[1]):
+            raise BadInput(f"{key} names {variable[1]}, which is not set. Export it.")
+        return os.environ[variable[1]]
+
+    return VARIABLE.sub(value, text)
 
 
 def load_config(path: Path) -> Config:

@@ -9,8 +9,10 @@ from os import PathLike
 from pathlib import Path
 
 from nightschool.components.versions import Versions
-from nightschool.config import CONFIG_FILE, Config, load_config
+from nightschool.config import CONFIG_FILE, VARIABLE, Config, load_config
 from nightschool.errors import BadInput, NightschoolError
+from nightschool.exchange import Exchange
+from nightschool.production import Production
 from nightschool.traces.redact import Redactor
 from nightschool.traces.spool import Spool
 
@@ -41,6 +43,7 @@ class WorkspaceFolder:
     def redactor(self) -> Redactor:
         models = (self.config.agent, self.config.agent and self.config.agent.side, self.config.meta, self.config.judge)
         names = [self.config.approval.webhook_env, *(name for model in models if model for name in model.secrets())]
+        names += VARIABLE.findall(self.config.production.state or "")
         secrets = [re.escape(value) for name in names if len(value := os.environ.get(name or "", "")) >= 8]
         return Redactor([*self.config.traces.redact, *secrets])
 
@@ -51,6 +54,19 @@ class WorkspaceFolder:
     @cached_property
     def spool(self) -> Spool:
         return Spool(self.data / "spool", self.redactor)
+
+    @cached_property
+    def exchange(self) -> Exchange | None:
+        return Exchange(url) if (url := self.config.production.exchange) else None
+
+    @cached_property
+    def production(self) -> Production:
+        if self.exchange is None:
+            return Production(self.versions, self.spool, self.redactor, None)
+        copy = self.data / "exchange"
+        return Production(
+            Versions(copy / "memory"), Spool(copy / "unsent", self.redactor), self.redactor, self.exchange
+        )
 
 
 @cache

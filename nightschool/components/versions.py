@@ -50,22 +50,35 @@ class Versions:
         self._pointer, self._share = folder / "ACTIVE", folder / "CANARY"
 
     def save(self, version: Version) -> Version:
-        target = self.folder / version.id
-        if not target.exists():
-            draft = self.folder / f".{uuid.uuid4().hex}"
+        if not self.has(version.id):
             manifest = json.dumps({"format": MEMORY_FORMAT, "parent": version.parent}).encode()
-            for name, data in (version.memory.files() | {MANIFEST: manifest}).items():
-                write_atomically(draft / name, data)
-            try:
-                draft.rename(target)
-            except OSError:
-                if not target.exists():  # Otherwise another process has saved the same content.
-                    raise
-                rmtree(draft)
+            self.save_files(version.id, version.memory.files() | {MANIFEST: manifest})
         return version
 
+    def has(self, version: str) -> bool:
+        return bool(re.fullmatch("[0-9a-f]+", version)) and (self.folder / version).is_dir()
+
+    def files(self, version: str) -> dict[str, bytes]:
+        return _files(self.folder / self.load(version).id)
+
+    def save_files(self, version: str, files: dict[str, bytes]) -> None:
+        """The files may come from elsewhere, so they must stay in their folder and hash to their id."""
+        own = {name: data for name, data in files.items() if name != MANIFEST}
+        escapes = any(Path(name).is_absolute() or ".." in Path(name).parts for name in files)
+        if escapes or _address(own, json.loads(files[MANIFEST])["parent"]) != version:
+            raise BadInput(f"The files of version {version!r} are not the ones that it was saved with.")
+        draft, target = self.folder / f".{uuid.uuid4().hex}", self.folder / version
+        for name, data in files.items():
+            write_atomically(draft / name, data)
+        try:
+            draft.rename(target)
+        except OSError:
+            if not target.exists():  # Otherwise another process has saved the same content.
+                raise
+            rmtree(draft)
+
     def load(self, version: str) -> Version:
-        if not re.fullmatch("[0-9a-f]+", version) or not (self.folder / version).is_dir():
+        if not self.has(version):
             raise BadInput(f"There is no memory version {version!r}. `nightschool log` lists them.")
         return _load(self.folder.absolute() / version)
 
@@ -107,6 +120,11 @@ def _address(files: dict[str, bytes], parent: str | None) -> str:
     return digest([parent, {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}])
 
 
+def _files(folder: Path) -> dict[str, bytes]:
+    paths = (Path(top) / name for top, _, names in os.walk(folder) for name in names if not name.startswith("."))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
 @lru_cache(maxsize=64)
 def _load(folder: Path) -> Version:
     edited = BadInput(
@@ -124,12 +142,7 @@ def _load(folder: Path) -> Version:
             "Upgrade Nightschool."
         )
     # The bytes on disk are hashed, not today's rendering of them, so new settings leave old ids valid.
-    files = {
-        (Path(top) / name).relative_to(folder).as_posix(): (Path(top) / name).read_bytes()
-        for top, _, names in os.walk(folder)
-        for name in names
-        if not name.startswith(".")
-    }
+    files = _files(folder)
     del files[MANIFEST]
     if _address(files, parent) != folder.name:
         raise edited

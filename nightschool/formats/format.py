@@ -43,9 +43,7 @@ class Format(ABC):
 
     def view(self, items: Sequence[Message]) -> Message:
         """A reply as one chat message, with the calls that the client is to run."""
-        messages = [message for message in to_chat(list(items)) if message["role"] == "assistant"]
-        content = "\n".join(filter(None, (text_of(message["content"]) for message in messages)))
-        return {"role": "assistant", "content": content, "tool_calls": [c for m in messages for c in m["tool_calls"]]}
+        return merged([message for message in to_chat(list(items)) if message["role"] == "assistant"])
 
     def effort(self, level: Any) -> Body:
         """The setting `reasoning_effort`, as this API spells it."""
@@ -110,6 +108,13 @@ def viewed(item: Any) -> list[Message]:
     message = as_message(item)
     is_plain = "role" in message and not isinstance(message.get("content"), list)
     return [message] if is_plain else to_chat([message])
+
+
+def merged(replies: Sequence[Message]) -> Message:
+    """Chat messages of the assistant that follow each other, as one."""
+    content = "\n".join(filter(None, (text_of(reply.get("content")) for reply in replies)))
+    calls = [call for reply in replies for call in reply.get("tool_calls") or ()]
+    return replies[0] if len(replies) == 1 else {"role": "assistant", "content": content, "tool_calls": calls}
 
 
 def chat_view(items: Sequence[Message]) -> list[Message]:

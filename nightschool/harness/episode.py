@@ -19,7 +19,7 @@ from nightschool.contract import Score, Tool
 from nightschool.formats import CHAT, RESPONSES, of_reply, of_tools
 from nightschool.formats.format import Format, usage_of
 from nightschool.harness.cues import Due
-from nightschool.harness.history import History
+from nightschool.harness.history import Bookmark, unread
 from nightschool.harness.loop import Loop
 from nightschool.harness.placement import Placer, prefaced
 from nightschool.harness.prompter import Prompter
@@ -70,7 +70,7 @@ class Episode:
         self._prompter = Prompter(ask, reminders.always) if ask and reminders.by == "model" else None
         self._seen: list[Any] = []
         self._writes = {tool.name: tool.writes for tool in header.tools}
-        self._history, self._began = History(), False
+        self._bookmark, self._began = Bookmark(), False
         self._usage, self._sent_at = Usage(), time.monotonic()
         self._faults: list[str] = []
         self._trace: Trace | None = None
@@ -102,12 +102,12 @@ class Episode:
             tools=tuple(map(config.tools.tool, tools)),
         )
         try:
-            version, damage = home.versions.serving(header.id), None
+            version, damage = home.production.serving(header.id), None
         except Exception as error:
             version, damage = Version.of(Memory()), error
         ask, placement = ask_configured_model(config, home.root), agent.placement if agent else "auto"
-        episode = cls(version, header, config.tools, config.memory.max_tokens, ask, home.spool.put, placement)
-        episode._rescore, episode.format = home.spool.put_score, of_tools(tools)
+        episode = cls(version, header, config.tools, config.memory.max_tokens, ask, home.production.put, placement)
+        episode._rescore, episode.format = home.production.put, of_tools(tools)
         if damage:
             episode.fault(damage)
         return episode
@@ -133,9 +133,9 @@ class Episode:
 
     def prepare(self, messages: Sequence[Any]) -> list[Any]:
         """The messages to send: yours, and at the end whatever memory adds to this request."""
-        own, unread = self._read(messages)
-        asks = self._loop.tracker.asks() and any(message["role"] == "user" for message in unread)
-        return _finished(self._prepared(own, unread), waits=asks or self._prompter is not None)
+        own, new = self._read(messages)
+        asks = self._loop.tracker.asks() and any(message["role"] == "user" for message in new)
+        return _finished(self._prepared(own, new), waits=asks or self._prompter is not None)
 
     async def aprepare(self, messages: Sequence[Any]) -> list[Any]:
         """`prepare`, without blocking on a side model."""
@@ -163,7 +163,7 @@ class Episode:
                 self._placer.insert(self.format, [*asked, *self.format.results({c.id: r for c, r, _ in results})])
                 self._loop.answer(text, [own for own in results if own[0].name == RECALL.name], self._spent(), seconds)
                 return False
-            calls = tuple(self._conventions.classed(call, self._writes.get(call.name)) for call in calls)
+            calls = self._classed(calls)
             due = self._loop.due_for(calls) if self._prompter else None
             reminder = await self._consult(due, calls) if due else None
             return self._loop.review(text, calls, self._spent(), seconds, reminder)
@@ -228,20 +228,24 @@ class Episode:
     def end(self, ending: Ending, score: float | Score | None = None, error: str = "") -> Trace:
         """Internal: the finished trace. Only the first call counts."""
         if self._trace is None:
-            graded, steps = _graded(score), self._loop.steps()
-            if steps and self._usage.calls:  # The side model has read a message to which the agent never replied.
-                steps = (*steps[:-1], steps[-1].but(usage=steps[-1].usage + self._spent()))
-            self._trace = self._header.but(
-                steps=steps,
-                score=graded and graded.value,
-                feedback=graded.feedback if graded else "",
-                ending=ending,
-                error=error,
-                faults=tuple(self._faults),
-            )
+            self._trace = self.trace(ending, score, error)
             if self._record:
                 self._record(self._trace)
         return self._trace
+
+    def trace(self, ending: Ending, score: float | Score | None = None, error: str = "") -> Trace:
+        """Internal: the trace if the episode ended now."""
+        graded, steps = _graded(score), self._loop.steps()
+        if steps and self._usage.calls:  # The side model has read a message to which the agent never replied.
+            steps = (*steps[:-1], steps[-1].but(usage=steps[-1].usage + self._usage))
+        return self._header.but(
+            steps=steps,
+            score=graded and graded.value,
+            feedback=graded.feedback if graded else "",
+            ending=ending,
+            error=error,
+            faults=tuple(self._faults),
+        )
 
     def fault(self, error: BaseException) -> None:
         """Internal: note that memory failed, and that the episode went on without it."""
@@ -257,19 +261,23 @@ class Episode:
         """The caller's own messages, and those of them that are new."""
         own = self._seen = self._placer.own(messages)
         with self._survived():
-            if not self._began:
-                self._began = True
-                system = [m for m in map(as_message, own) if m.get("role") in ("system", "developer")]
-                texts = [self._header.instructions, *(text_of(message.get("content")) for message in system)]
-                self._header = self._header.but(instructions="\n".join(filter(None, texts)))
-                self._loop = Loop(self._memory, self._header, self._conventions, self._max_tokens)
-            return own, self._history.unread(own)
+            self._begin(own)
+            new, self._bookmark = unread(own, self._bookmark)
+            return own, new
         return own, []
 
-    async def _prepared(self, own: list[Any], unread: list[Message]) -> list[Any]:
+    def _begin(self, messages: Sequence[Any]) -> None:
+        if not self._began:
+            self._began = True
+            system = [m for m in map(as_message, messages) if m.get("role") in ("system", "developer")]
+            texts = [self._header.instructions, *(text_of(message.get("content")) for message in system)]
+            self._header = self._header.but(instructions="\n".join(filter(None, texts)))
+            self._loop = Loop(self._memory, self._header, self._conventions, self._max_tokens)
+
+    async def _prepared(self, own: list[Any], new: list[Message]) -> list[Any]:
         context = ""
         with self._survived():
-            for message in unread:
+            for message in new:
                 await self._take_in(message)
             if self._prompter and (due := self._loop.due()):
                 self._loop.remind(await self._consult(due))
@@ -279,6 +287,9 @@ class Episode:
             own = self._placer.request(self.format, own, context, self._shelf.stand_in if self._shelf else None)
         self._sent_at = time.monotonic()
         return list(prefaced(own, self._header.preface))
+
+    def _classed(self, calls: Sequence[Call]) -> tuple[Call, ...]:
+        return tuple(self._conventions.classed(call, self._writes.get(call.name)) for call in calls)
 
     async def _take_in(self, message: Message) -> None:
         text = text_of(message.get("content"))

@@ -89,6 +89,10 @@ class Loop:
     def state(self) -> State:
         return self._kernel.state
 
+    def __len__(self) -> int:
+        """The replies so far."""
+        return len(self._steps)
+
     def hear(self, text: str, reading: Reading | None = None) -> None:
         self._next.readings += [reading] if self.tracker.asks() else []
         self._kernel.hear(text, reading)
@@ -128,9 +132,18 @@ class Loop:
         return board.compose(request.note, shown, list(filter(None, advice)), self._max_tokens)
 
     def review(
-        self, text: str, calls: Sequence[Call], usage: Usage, seconds: float, reminder: Reminder | None = None
+        self,
+        text: str,
+        calls: Sequence[Call],
+        usage: Usage,
+        seconds: float,
+        reminder: Reminder | None = None,
+        stood: bool = False,
     ) -> bool:
-        """Whether the draft stands. One held call holds its whole batch. `reminder` answers `due_for`."""
+        """Whether the draft stands. One held call holds its whole batch. `reminder` answers `due_for`.
+
+        `stood` is for a reply that was acted on before this loop saw it, and so can no longer be held.
+        """
         reminder = reminder or self._from_state(self.due_for(calls))
         step = {"context": self.context(), "user": tuple(self._next.heard), "before": self._kernel.state}
         step |= {"delivered": tuple(self._next.parcel.delivered), "passed_over": tuple(self._next.parcel.passed_over)}
@@ -143,6 +156,8 @@ class Loop:
         self._steps.append(step | {"rulings": (), "observations": ()})
         self._next = self._new_request()
         action = self._rule_on_calls(calls, reminder.text if reminder else "") if calls else self._rule_on_text(text)
+        if stood and action in ("held", "stop_refused"):
+            self._next, action = self._new_request(), "called" if calls else "said"
         stands = action not in ("held", "stop_refused")
         self._unanswered = list(calls) if stands else []
         self._steps[-1] |= {"action": action, "after": self._kernel.state}
@@ -182,10 +197,11 @@ class Loop:
         awaited = (call for own in (call_id, "") for call in self._unanswered if call.id == own)
         call = next(awaited, None)  # A client makes up ids for the calls that came without one.
         if call is not None:
-            self._unanswered.remove(call)
             self.record(call, content, ok)
 
     def record(self, call: Call, content: str, ok: bool) -> None:
+        if call in self._unanswered:
+            self._unanswered.remove(call)
         before = self.state
         observation = self._kernel.observe(call, content, ok)
         self._steps[-1]["observations"] += (observation,)
@@ -223,11 +239,11 @@ class Loop:
         self._next.objections = [progress.phase.do for progress in ahead if progress.phase]
         return False
 
-    def steps(self) -> tuple[Step, ...]:
+    def steps(self, start: int = 0) -> tuple[Step, ...]:
         """A user's parting words have no reply, so they get a last step of their own."""
         heard, readings = tuple(self._next.heard), tuple(self._next.readings)
         parting = [Step(user=heard, readings=readings, action="stopped", after=self.state)] if heard else []
-        return (*(Step(**step) for step in self._steps), *parting)
+        return (*(Step(**step) for step in self._steps[start:]), *parting)
 
     def _prepare(self) -> None:
         if self._next.prepared:

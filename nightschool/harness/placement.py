@@ -17,12 +17,12 @@ _STRICT_ROLES = re.compile(r"(?i)stral|mixtral")
 _ABOUT_ROLES = re.compile(r"(?i)\brole\b|\broles\b|alternat")
 
 
-class _Addition(NamedTuple):
+class Addition(NamedTuple):
     place: int
-    anchor: list[object]
+    anchor: str
     """The gist of the caller's item that it follows, which was at `place`."""
     note: str
-    items: Sequence[Message] = ()
+    items: tuple[Message, ...] = ()
 
 
 class Placer:
@@ -30,9 +30,9 @@ class Placer:
 
     def __init__(self, placement: Placement, model: str) -> None:
         self._placement, self._model = placement, model
-        self._joins = placement == "joined" or (placement != "last" and bool(_STRICT_ROLES.search(model)))
-        self._additions: list[_Addition] = []
-        self._latest: _Addition | None = None
+        self.joins = placement == "joined" or (placement != "last" and bool(_STRICT_ROLES.search(model)))
+        self.additions: list[Addition] = []
+        self.latest: Addition | None = None
         self._changed: list[tuple[Any, Any]] = []
         """The items that the last request had and the caller's history did not, each with the one that it replaced."""
 
@@ -44,15 +44,15 @@ class Placer:
         return [own for own in (originals.get(id(message), message) for message in messages) if own is not None]
 
     def request(self, format: Format, own: list[Any], note: str, stand_in: StandIn | None) -> list[Any]:
-        latest = _Addition(len(own) - 1, gist(viewed(own[-1])) if own and (note or stand_in) else [], note)
+        latest = Addition(len(own) - 1, gist(viewed(own[-1])) if own and (note or stand_in) else "", note)
         # A note is dropped along with a draft that was held. Only one that led to a reply is part of the history.
-        if (last := self._latest) and last.note and self._keeps(format) and 0 <= _place_of(last, own) < len(own) - 1:
-            self._additions.append(last)
-        self._latest, self._changed = latest, []
-        if not (note or stand_in or self._additions):
+        if (last := self.latest) and last.note and self._keeps(format) and 0 <= _place_of(last, own) < len(own) - 1:
+            self.additions.append(last)
+        self.latest, self._changed = latest, []
+        if not (note or stand_in or self.additions):
             return own
-        after: dict[int, list[_Addition]] = {}
-        for addition in self._additions:
+        after: dict[int, list[Addition]] = {}
+        for addition in self.additions:
             after.setdefault(_place_of(addition, own), []).append(addition)
         after.setdefault(len(own) - 1, []).append(latest)
         sent: list[tuple[Any, Any]] = []
@@ -67,15 +67,15 @@ class Placer:
 
     def insert(self, format: Format, items: Sequence[Message]) -> None:
         """Adds an exchange that followed the last request, and that the caller knows nothing of, to all later ones."""
-        assert self._latest
-        self._additions.append(self._latest._replace(note=self._latest.note * self._keeps(format), items=items))
-        self._latest = None
+        assert self.latest
+        self.additions.append(self.latest._replace(note=self.latest.note * self._keeps(format), items=tuple(items)))
+        self.latest = None
 
     def adapts_to(self, refusal: str) -> bool:
         """Whether the last request is worth sending again, now with its note joined to the message before it."""
-        had_note = self._latest is not None and self._latest.note
-        adapts = had_note and not self._joins and self._placement != "last" and _ABOUT_ROLES.search(refusal)
-        self._joins |= bool(adapts)
+        had_note = self.latest is not None and self.latest.note
+        adapts = had_note and not self.joins and self._placement != "last" and _ABOUT_ROLES.search(refusal)
+        self.joins |= bool(adapts)
         return bool(adapts)
 
     def _keeps(self, format: Format) -> bool:
@@ -85,14 +85,14 @@ class Placer:
     def _add_note(self, format: Format, sent: list[tuple[Any, Any]], note: str) -> None:
         if not note:
             return
-        joins = self._joins or (format is ANTHROPIC and self._placement != "last")
+        joins = self.joins or (format is ANTHROPIC and self._placement != "last")
         if joined := joins and format.joined(as_message(sent[-1][0]), note):
             sent[-1] = joined, sent[-1][1]
         else:
             sent.append(({"role": "user", "content": note}, None))
 
 
-def _place_of(addition: _Addition, own: Sequence[Any]) -> int:
+def _place_of(addition: Addition, own: Sequence[Any]) -> int:
     """A caller that trims its history moves the anchor up. It is -1 once the anchor is gone."""
     places = reversed(range(min(addition.place + 1, len(own))))
     return next((place for place in places if gist(viewed(own[place])) == addition.anchor), -1)

@@ -37,7 +37,7 @@ class Notes(BaseModel):
 
 class Prompter:
     def __init__(self, ask: Ask, always: bool) -> None:
-        self._ask, self._bank = ask, Bank()
+        self._ask, self.bank = ask, Bank()
         self._instructions = _INSTRUCTIONS.format("Always write one." if always else _SELECTIVE)
 
     async def consult(
@@ -47,7 +47,7 @@ class Prompter:
         document = {
             "occasion": occasion,
             "goals": [f"[{goal.status}] {goal.text}" for goal in state.goals],
-            "bank": self._bank.model_dump(),
+            "bank": self.bank.model_dump(),
             "messages": [_line(message) for item in messages[-WINDOW:] for message in viewed(item)],
             "draft": [str(call)[:MESSAGE_CHARACTERS] for call in draft],
         }
@@ -55,8 +55,8 @@ class Prompter:
         if notes is None:
             return None, usage
         facts, attempts = (tuple(map(_short, kept[-NOTES:])) for kept in (notes.facts, notes.attempts))
-        self._bank = Bank(status=_short(notes.status), facts=facts, attempts=attempts)
-        return Reminder(occasion=occasion, text=_short(notes.reminder or ""), bank=self._bank), usage
+        self.bank = Bank(status=_short(notes.status), facts=facts, attempts=attempts)
+        return Reminder(occasion=occasion, text=_short(notes.reminder or ""), bank=self.bank), usage
 
 
 def _line(message: Message) -> str:

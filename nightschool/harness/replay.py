@@ -48,11 +48,7 @@ class Replayer:
 
     def steps(self, memory: Memory, trace: Trace) -> tuple[Step, ...]:
         """As this memory would have recorded them, had the agent done the same."""
-        loop = self._loop(memory, trace)
-        for step in trace.steps:
-            parting = step is trace.steps[-1] and step.user and not _answered(step)
-            (_hear if parting else _take)(loop, step, memory)
-        return loop.steps()
+        return walked(self._loop(memory, trace), trace.steps, memory).steps()
 
     async def with_readings(self, memory: Memory, trace: Trace, ask: Ask) -> tuple[Trace, Usage]:
         """The trace with the side model's answer to each message of the user, and what those answers cost."""
@@ -80,6 +76,15 @@ class Replayer:
 
     def _loop(self, memory: Memory, trace: Trace) -> Loop:
         return Loop(memory, trace, self._conventions, self._max_tokens)
+
+
+def walked(loop: Loop, steps: Sequence[Step], memory: Memory, as_ruled: bool = False) -> Loop:
+    """Takes a new loop through recorded steps. With `as_ruled`, a reply that stood then is not held now."""
+    for step in steps:
+        _hear(loop, step, memory)
+        if not (step is steps[-1] and step.user and not _answered(step)):  # Parting words have no reply.
+            _reply(loop, step, memory, as_ruled and step.action not in ("held", "stop_refused"))
+    return loop
 
 
 def with_tools(traces: Sequence[Trace]) -> list[Trace]:
@@ -122,14 +127,15 @@ def _take(loop: Loop, step: Step, memory: Memory) -> tuple[str, bool]:
     return _reply(loop, step, memory)
 
 
-def _reply(loop: Loop, step: Step, memory: Memory) -> tuple[str, bool]:
+def _reply(loop: Loop, step: Step, memory: Memory, stood: bool = False) -> tuple[str, bool]:
     if memory.working_memory.keep_aside_over and step.calls and all(c.name == RECALL.name for c in step.calls):
         loop.answer(step.text, [(seen.call, seen.content, seen.ok) for seen in step.observations], step.usage, 0)
         return loop.context(), True
     if reminder := _recorded(loop.due(), step, memory):
         loop.remind(reminder)
     context = loop.context()
-    stood = loop.review(step.text, step.calls, step.usage, 0, _recorded(loop.due_for(step.calls), step, memory))
+    reminder = _recorded(loop.due_for(step.calls), step, memory)
+    stood = loop.review(step.text, step.calls, step.usage, step.seconds, reminder, stood)
     if not stood and step.observations:
         loop.release_reads()
     for observation in step.observations:

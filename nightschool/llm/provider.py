@@ -2,12 +2,11 @@
 
 import gc
 import os
-import re
 import warnings
 from functools import cache
 from typing import Any
 
-from nightschool.config import VARIABLE, ModelConfig
+from nightschool.config import ModelConfig, expanded
 from nightschool.errors import BadInput
 from nightschool.llm.local.weights import is_local
 
@@ -71,12 +70,7 @@ def price(config: ModelConfig, counts: dict[str, Any]) -> float | None:
 
 
 def headers(config: ModelConfig) -> dict[str, str]:
-    def value(variable: re.Match[str]) -> str:
-        if not os.environ.get(variable[1]):
-            raise BadInput(f"headers names {variable[1]}, which is not set. Export it.")
-        return os.environ[variable[1]]
-
-    return {name.lower(): VARIABLE.sub(value, text) for name, text in config.headers.items()}
+    return {name.lower(): expanded(text, "headers") for name, text in config.headers.items()}
 
 
 def api_key(config: ModelConfig) -> str | None:

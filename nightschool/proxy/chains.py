@@ -1,6 +1,7 @@
 """A request of the Responses API may refer to earlier responses and items by id. Memory needs them spelled out."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 
 from cachetools import LRUCache
@@ -8,6 +9,7 @@ from cachetools import LRUCache
 from nightschool.formats import RESPONSES
 from nightschool.formats.format import Body, Format, Malformed
 from nightschool.formats.responses import is_ours
+from nightschool.proxy.state import State, StateDown
 from nightschool.proxy.wire import Answer, Refused
 from nightschool.traces.chat import Message
 
@@ -53,7 +55,10 @@ class Request:
 
 
 class Chains:
-    def __init__(self) -> None:
+    """With `shared`, other proxies can continue a response too. These texts cannot be masked, so no file gets them."""
+
+    def __init__(self, shared: State | None = None) -> None:
+        self._shared = shared
         self._kept: LRUCache[str, str] = LRUCache(MAX_BYTES, getsizeof=len)
 
     async def request(self, format: Format, body: Body) -> Request:
@@ -92,11 +97,18 @@ class Chains:
         return referred
 
     async def _get(self, name: object) -> Body | None:
-        return json.loads(text) if (text := self._kept.get(str(name))) else None
+        text = self._kept.get(str(name))
+        if text is None and self._shared:
+            with suppress(StateDown):
+                text = await self._shared.get(f"response:{name}")
+        return json.loads(text) if text else None
 
     async def _put(self, name: object, value: Body) -> None:
         if name:
-            self._kept[str(name)] = json.dumps(value)
+            text = self._kept[str(name)] = json.dumps(value)
+            if self._shared:
+                with suppress(StateDown):
+                    await self._shared.put(f"response:{name}", text)
 
 
 def _is_reference(item: Message) -> bool:

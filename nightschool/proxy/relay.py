@@ -4,8 +4,9 @@ import asyncio
 import re
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from nightschool.components.retrieval import Reminders
@@ -13,17 +14,18 @@ from nightschool.components.versions import Version
 from nightschool.components.working_memory import WorkingMemory
 from nightschool.contract import Score, Tool
 from nightschool.formats import CHAT
-from nightschool.formats.format import Body, chat_view
-from nightschool.harness.episode import Episode
+from nightschool.formats.format import Body, chat_view, merged
+from nightschool.frozen import Frozen
+from nightschool.harness.checkpoint import Checkpoint
+from nightschool.harness.resumable import Resumable
 from nightschool.proxy.chains import Request
 from nightschool.proxy.forwarding import Client
 from nightschool.proxy.upstream import ModelFailed, Upstream
 from nightschool.proxy.wire import Answer, Refused, answer_with
 from nightschool.traces.chat import Message, text_of
-from nightschool.traces.parts import recap
 from nightschool.traces.redact import MASK
 from nightschool.traces.text_calls import OBSERVATION, PYTHON, with_calls
-from nightschool.traces.trace import Ending, Step, Trace, Usage
+from nightschool.traces.trace import Ending, Trace, Usage
 from nightschool.workspace import WorkspaceFolder
 
 _CREDENTIAL = re.compile(r"authorization|key|token|secret")
@@ -31,6 +33,17 @@ _CANNOT_HOLD = (
     "This memory may hold a reply back, which it cannot do once the upstream has stored that reply in a `conversation` "
     "or runs it in the `background`. Use `previous_response_id`, or send the whole input."
 )
+
+
+class Entry(Frozen):
+    """What one request has added to an episode."""
+
+    aside: Usage
+    checkpoint: Checkpoint | None = None
+    """A side call has none, because it may run beside a step that another proxy takes."""
+    failure: str = ""
+    recalled: int = 0
+    length: int = 0
 
 
 class Relay:
@@ -46,15 +59,37 @@ class Relay:
         self.id, self.version = header.id, version
         self._header, self._config, self._upstream, self._max_steps = header, workspace.config, upstream, max_steps
         self._redactor, self._failed = workspace.redactor, failed
-        self.turn = asyncio.Lock()
-        """An episode is one conversation, so its requests take turns."""
+        self._turn = asyncio.Lock()
         self.requests, self.out_of_steps = 0, False
         self.failure = ""
         """Why the agent's latest request got no reply. It is empty if there was one."""
         self._steps, self._has_tools, self._aside = 0, False, Usage()
-        self._earlier_faults: tuple[str, ...] = ()
-        self._recap: tuple[Step, ...] = ()
-        self._episode = self._open(())
+        self._written_aside, self._stepped, self._counted_faults = Usage(), False, 0
+        self._recalled = self._length = 0
+        """How many steps came from the transcript of a first request, and how long the last request's history was."""
+        self.held, self.waited = 0, 0.0
+        """The replies that memory has held back, and the seconds spent waiting for the upstream."""
+        self.episode = self._open(())
+
+    def entry(self, whole: bool) -> Entry:
+        """With `whole`, it does not rest on any earlier entry."""
+        earlier, self._written_aside = Usage() if whole else self._written_aside, self._aside
+        counts = {
+            key: getattr(self._aside, key) - getattr(earlier, key) for key in ("calls", "input_tokens", "output_tokens")
+        }
+        aside, stepped, self._stepped = Usage(**counts, usd=None if counts["calls"] else 0), self._stepped, False
+        checkpoint = self.episode.checkpoint(whole) if whole or stepped else None
+        about: dict[str, Any] = {"failure": self.failure, "recalled": self._recalled, "length": self._length}
+        return Entry.model_construct(aside=aside, checkpoint=checkpoint, **about)
+
+    def resume(self, entries: Sequence[Entry]) -> None:
+        """Call it on a new relay that has the header of the episode's entries."""
+        last = next(entry for entry in reversed(entries) if entry.checkpoint)
+        self.episode, self._has_tools = self._open(self._header.tools), bool(self._header.tools)
+        self.episode.resume([entry.checkpoint for entry in entries if entry.checkpoint])
+        self.failure, self._recalled, self._length = last.failure, last.recalled, last.length
+        self._steps, self._counted_faults = self.episode.replies - self._recalled, len(self.episode.faults)
+        self._aside = self._written_aside = sum((entry.aside for entry in entries), Usage())
 
     async def exchange(self, request: Request, client: Client) -> Answer:
         try:
@@ -64,15 +99,15 @@ class Relay:
             raise
 
     async def _exchange(self, request: Request, client: Client) -> Answer:
-        async with self.turn:
+        async with self._turn:
             self.requests += 1
             if self._header.seed is not None and request.format is CHAT:
                 request = replace(request, body=request.body | {"seed": self._header.seed})
             if self._is_aside(request):
-                answer = await self._upstream.send(request, request.history, client)
+                answer = await self._send(request, request.history, client)
                 self._aside += answer.usage.but(cut_off=0)
                 return answer
-            self.failure = "the client left before the upstream answered"
+            self._stepped, self.failure = True, "the client left before the upstream answered"
             try:
                 answer = await self._answer(request, client)
             except Refused as refusal:
@@ -84,12 +119,19 @@ class Relay:
                 self.failure = f"the upstream gave no reply ({answer.status}): {said[-300:]}"
             return answer
 
+    def count_faults(self) -> int:
+        """Those that are new since the last call."""
+        counted, self._counted_faults = self._counted_faults, len(self.episode.faults)
+        return self._counted_faults - counted
+
     def fault(self, error: Exception) -> None:
-        self._episode.fault(error)
+        self.episode.fault(error)
 
     def end(self, ending: Ending, score: float | Score | None = None, error: str = "") -> Trace:
-        trace = self._episode.end(ending, score, error)
-        trace = trace.but(faults=self._earlier_faults + trace.faults, steps=self._recap + trace.steps)
+        """The trace so far. The episode can go on, should that fail to be stored."""
+        trace = self.episode.trace(ending, score, error)
+        recalled = (step.but(before=None, after=None, context="", rulings=()) for step in trace.steps[: self._recalled])
+        trace = trace.but(steps=(*recalled, *trace.steps[self._recalled :]))
         if not trace.steps or not self._aside.calls:
             return trace
         *earlier, last = trace.steps
@@ -104,36 +146,41 @@ class Relay:
 
     async def _answer(self, request: Request, client: Client) -> Answer:
         format, body = request.format, request.body
-        self._begin(request)
+        try:
+            self._begin(request)
+            await self._catch_up(request)
+        except Exception as error:
+            self.fault(error)
         if self._may_hold():
             client = replace(client, pour=None)
             if body.get("conversation") or body.get("background"):
                 raise Refused(400, _CANNOT_HOLD)
         if isinstance(body.get("tools"), list) and body["tools"]:
-            request = replace(request, body=body | {"tools": self._episode.tools(body["tools"])})
-        self._episode.format = format
+            request = replace(request, body=body | {"tools": self.episode.tools(body["tools"])})
+        self.episode.format = format
         while self._steps != self._max_steps:
             answer = await self._draft(request, client)
             if answer.reply is None:
                 return answer
             self._steps += 1
-            if await self._episode.review_items(self._as_read(answer.reply, body), answer.usage) or client.pour:
+            if await self.episode.review_items(self._as_read(answer.reply, body), answer.usage) or client.pour:
                 return answer
-            if reads := self._episode.released(answer.reply):
+            self.held += 1
+            if reads := self.episode.released(answer.reply):
                 return answer_with(format, format.with_reply(answer.response, reads), body, answer.usage)
-        await self._episode.aprepare(request.history)  # This records the last tool results in the trace.
+        await self.episode.aprepare(request.history)  # This records the last tool results in the trace.
         return self._last_word(request)
 
     async def _draft(self, request: Request, client: Client) -> Answer:
         while True:
-            prepared = await self._episode.aprepare(request.history)
+            prepared = await self.episode.aprepare(request.history)
             try:
-                answer = await self._upstream.send(request, prepared, client)
+                answer = await self._send(request, prepared, client)
             except Refused as refusal:
-                if not self._episode.adapts_to(str(refusal)):
+                if not self.episode.adapts_to(str(refusal)):
                     raise
             else:
-                if answer.status < 400 or not self._episode.adapts_to(answer.text):
+                if answer.status < 400 or not self.episode.adapts_to(answer.text):
                     return answer
 
     def _as_read(self, reply: list[Message], body: Body) -> list[Message]:
@@ -155,25 +202,45 @@ class Relay:
     def _begin(self, request: Request) -> None:
         """Restart the episode at the first request that has tools. Any requests before it count as side calls."""
         schemas = _schemas(request.body)
-        try:
-            if not self._has_tools and (schemas or not self._steps):
-                self._has_tools = bool(schemas)
-                self._header = self._header.but(instructions=request.format.instructions(request.body))
-                episode = self._open(tuple(map(self._config.tools.tool, schemas)))
-                earlier, self._episode, self._steps = self._episode.end("unknown"), episode, 0
-                self._aside, self._earlier_faults = self._aside + earlier.usage, earlier.faults
-            if not self._steps and self._header.source == "production":
-                self._recap = recap(request.history, self._config.tools)
-        except Exception as error:
-            self.fault(error)
+        if not self._has_tools and (schemas or not self._length):
+            self._has_tools = bool(schemas)
+            self._header = self._header.but(instructions=request.format.instructions(request.body))
+            earlier, self.episode = (
+                self.episode.trace("unknown"),
+                self._open(tuple(map(self._config.tools.tool, schemas))),
+            )
+            self.episode.keep_faults(earlier.faults)
+            self._aside, self._steps, self._recalled, self._length = self._aside + earlier.usage, 0, 0, 0
 
-    def _open(self, tools: tuple[Tool, ...]) -> Episode:
+    async def _catch_up(self, request: Request) -> None:
+        """Reads what the history has beyond this relay's last reply, when another process has served part of it."""
+        known, self._length = self._length, len(request.history)
+        if self._header.source != "production":
+            return
+        new = chat_view(request.history[known:])
+        runs = [list(run) for _, run in groupby(new, lambda message: message["role"] == "assistant")]
+        replies = [place for place, run in enumerate(runs) if run[0]["role"] == "assistant"]
+        if missed := replies[bool(known) :]:
+            for place in missed:
+                runs[place] = self._as_read([merged(runs[place])], request.body)
+            first = replies[0] + 1 if missed != replies else 0
+            await self.episode.catch_up([message for run in runs[first : missed[-1] + 1] for message in run])
+            self._recalled = self._recalled if known else self.episode.replies
+
+    async def _send(self, request: Request, prepared: list[Message], client: Client) -> Answer:
+        began = time.monotonic()
+        try:
+            return await self._upstream.send(request, prepared, client)
+        finally:
+            self.waited += time.monotonic() - began
+
+    def _open(self, tools: tuple[Tool, ...]) -> Resumable:
         config, header, version = self._config, self._header.but(tools=tools), self.version
         if not tools:  # Without tools no goal can be completed, so turn off the features that would urge the agent on.
             quiet = version.memory.retrieval.but(reminders=Reminders())
             version = replace(version, memory=replace(version.memory, working_memory=WorkingMemory(), retrieval=quiet))
         placement = config.require_agent().placement
-        return Episode(version, header, config.tools, config.memory.max_tokens, self._upstream.ask, None, placement)
+        return Resumable(version, header, config.tools, config.memory.max_tokens, self._upstream.ask, None, placement)
 
     def _last_word(self, request: Request) -> Answer:
         """Answer past the step limit: first with text, so that the agent can stop and score, then with an error."""

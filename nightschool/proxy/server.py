@@ -21,7 +21,7 @@ from nightschool.traces.records import MAX_RECORD
 
 EPISODE = "/episodes/{name}"
 EPISODE_HEADER, VERSION_HEADER = "X-Nightschool-Episode", "X-Nightschool-Version"
-SHUTDOWN_SECONDS = 3
+HEALTH = "/health"
 
 Step = Callable[[web.Request, Format], Awaitable[web.StreamResponse]]
 
@@ -30,7 +30,7 @@ _TOKEN = web.AppKey("token", str)
 
 @asynccontextmanager
 async def listening(
-    routes: Iterable[web.RouteDef], host: str = "127.0.0.1", port: int = 0, token: str = ""
+    routes: Iterable[web.RouteDef], host: str = "127.0.0.1", port: int = 0, token: str = "", drain_seconds: float = 3
 ) -> AsyncIterator[str]:
     """Serve the routes while the block runs, and yield the server's address."""
     if not token and not is_loopback(host):
@@ -40,7 +40,7 @@ async def listening(
     app = web.Application(middlewares=[_guarded], client_max_size=MAX_RECORD)
     app[_TOKEN] = token
     app.add_routes(routes)
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=SHUTDOWN_SECONDS)
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=drain_seconds)
     await runner.setup()
     try:
         try:
@@ -55,7 +55,8 @@ async def listening(
 @web.middleware
 async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
-        admit(request.headers, request.app[_TOKEN])
+        if request.path != HEALTH:  # A load balancer has no key.
+            admit(request.headers, request.app[_TOKEN])
         if (request.content_length or 0) > MAX_RECORD:
             raise web.HTTPRequestEntityTooLarge(MAX_RECORD, request.content_length or 0)
         return await handler(request)

@@ -2,16 +2,23 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from aiohttp import web
 
+from nightschool.config import expanded
 from nightschool.contract import Score
+from nightschool.errors import BadInput
 from nightschool.formats.format import Format, chat_view
+from nightschool.production import REFRESH_SECONDS
 from nightschool.proxy.chains import Chains
 from nightschool.proxy.live import LiveEpisodes
-from nightschool.proxy.server import EPISODE, EPISODE_HEADER, Exchange, listening, model_routes
+from nightschool.proxy.metrics import Metrics
+from nightschool.proxy.server import EPISODE, EPISODE_HEADER, HEALTH, Exchange, listening, model_routes
+from nightschool.proxy.state import State, StateDown
+from nightschool.proxy.state.embedded import Embedded
 from nightschool.proxy.upstream import Upstream, open_upstream
 from nightschool.proxy.wire import Refused, parse_object
 from nightschool.traces.records import BadRecord
@@ -19,6 +26,8 @@ from nightschool.traces.scores import parse_score
 from nightschool.workspace import WorkspaceFolder
 
 SWEEP_SECONDS = 30
+DRAIN_SECONDS = 25
+"""How long requests in flight may take after a stop signal. Kubernetes kills a process after 30."""
 
 
 @asynccontextmanager
@@ -26,33 +35,74 @@ async def serving(
     workspace: WorkspaceFolder, host: str, port: int, token: str, say: Callable[[str], None]
 ) -> AsyncIterator[str]:
     """Run the proxy while the block runs, and yield its address."""
+    state = _state(workspace)
+    await _follow_exchange(workspace, say)
     async with open_upstream(workspace, say) as upstream:
-        episodes = LiveEpisodes(workspace, upstream, say)
-        sweeper = asyncio.create_task(_sweep(episodes))
+        episodes = LiveEpisodes(workspace, upstream, state, say)
+        chores = [asyncio.create_task(_every(SWEEP_SECONDS, episodes.end_idle))]
+        if workspace.config.production.exchange:
+            chores.append(asyncio.create_task(_every(REFRESH_SECONDS, partial(_follow_exchange, workspace, say))))
         try:
-            async with listening(_routes(episodes, upstream), host, port, token) as address:
+            async with listening(
+                _routes(workspace, episodes, upstream, state), host, port, token, DRAIN_SECONDS
+            ) as address:
                 yield address
         finally:
-            sweeper.cancel()
+            for chore in chores:
+                chore.cancel()
             await episodes.end_all()
+            await state.disconnect()
 
 
-def _routes(episodes: LiveEpisodes, upstream: Upstream) -> list[web.RouteDef]:
-    chains = Chains()
+def _state(workspace: WorkspaceFolder) -> State:
+    if url := workspace.config.production.state:
+        from nightschool.proxy.state.valkey import Valkey
+
+        return Valkey(expanded(url, "production.state"))
+    return Embedded(workspace.data / "live.sqlite")
+
+
+def _routes(workspace: WorkspaceFolder, episodes: LiveEpisodes, upstream: Upstream, state: State) -> list[web.RouteDef]:
+    chains, metrics = Chains(state if state.shared else None), Metrics(episodes.__len__)
 
     async def step(request: web.Request, format: Format) -> web.StreamResponse:
-        name, asked = _name(request), await chains.request(format, parse_object(await request.read()))
-        conversation, reply = [] if name else chat_view(asked.history), None
-        live = await episodes.find(name, conversation)
-        exchange = Exchange(request, live.relay)
-        with episodes.using(live):
-            try:
-                answer = await exchange.answer(asked, chains)
-                reply = None if name or answer.reply is None else format.view(answer.reply)
-            finally:
-                if name is None:
-                    episodes.park(live, conversation, reply)
+        status = 499  # The client left.
+        try:
+            response = await answered(request, format)
+            status = response.status
+            return response
+        except Refused as refusal:
+            status = refusal.status
+            raise
+        finally:
+            metrics.requests.labels(format.route, status).inc()
+
+    async def answered(request: web.Request, format: Format) -> web.StreamResponse:
+        name, raw = _name(request), await request.read()
+        with metrics.timing() as timed:
+            asked = await chains.request(format, parse_object(raw))
+            async with episodes.serving(name, [] if name else chat_view(asked.history)) as (live, relay):
+                timed(relay)
+                answer = await (exchange := Exchange(request, relay)).answer(asked, chains)
+                live.reply = None if name or answer.reply is None else format.view(answer.reply)
         return await exchange.respond(answer)
+
+    def active() -> str:
+        try:
+            return workspace.production.versions.active().id
+        except BadInput:
+            return "damaged"
+
+    async def health(_: web.Request) -> web.Response:
+        """It is 200 even while the store is down, since the proxy then still serves."""
+        try:
+            await state.stamp("health")
+        except StateDown as error:
+            return web.json_response({"status": "degraded", "version": active(), "cause": str(error)})
+        return web.json_response({"status": "ok", "version": active()})
+
+    async def figures(_: web.Request) -> web.Response:
+        return web.Response(body=metrics.text(active()), headers={"Content-Type": "text/plain; version=0.0.4"})
 
     async def score(request: web.Request) -> web.Response:
         body = parse_object(await request.read())
@@ -68,7 +118,9 @@ def _routes(episodes: LiveEpisodes, upstream: Upstream) -> list[web.RouteDef]:
         try:
             await asyncio.shield(episodes.end(name, score))
         except OSError as error:
-            raise Refused(500, f"The proxy cannot write to its workspace: {error.strerror}.") from None
+            raise Refused(
+                500, f"Nothing was stored, so send this again. The cause: {error.strerror or error}."
+            ) from None
         return web.json_response({"episode": name})
 
     return [
@@ -76,6 +128,8 @@ def _routes(episodes: LiveEpisodes, upstream: Upstream) -> list[web.RouteDef]:
         *model_routes(EPISODE, step, lambda _: upstream),
         web.post(f"{EPISODE}/score", score),
         web.post(f"{EPISODE}/end", end),
+        web.get(HEALTH, health),
+        web.get("/metrics", figures),
     ]
 
 
@@ -86,7 +140,12 @@ def _name(request: web.Request) -> str | None:
     return name
 
 
-async def _sweep(episodes: LiveEpisodes) -> None:
+async def _follow_exchange(workspace: WorkspaceFolder, say: Callable[[str], None]) -> None:
+    if trouble := await asyncio.to_thread(workspace.production.refresh):
+        say(trouble)
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
     while True:
-        await asyncio.sleep(SWEEP_SECONDS)
-        await episodes.end_idle()
+        await asyncio.sleep(seconds)
+        await chore()

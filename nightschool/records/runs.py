@@ -33,7 +33,8 @@ def current_user() -> str:
 class Run(Frozen):
     id: str
     kind: Literal["night", "propose", "evaluate"] = "night"
-    status: Literal["running", "done", "failed", "abandoned"] = "running"
+    status: Literal["running", "done", "stopped", "cancelled", "interrupted", "failed", "abandoned"] = "running"
+    """The budget has `stopped` a run. `interrupted` is never stored: it is a running one whose process has died."""
     parent: str
     fingerprint: str
     started: datetime = Field(default_factory=now)
@@ -55,6 +56,12 @@ class Run(Frozen):
     dropped: tuple[Change, ...] = optional(())
     """The repairs that the rules tried on training tasks in vain."""
     error: str = ""
+    cause: str = optional("")
+    """Why it was stopped, cancelled or interrupted."""
+
+    @property
+    def resumable(self) -> bool:
+        return self.status in ("running", "failed", "cancelled") and bool(self.fingerprint)
 
 
 class Effects(Frozen):

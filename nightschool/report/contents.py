@@ -1,13 +1,14 @@
 """Gathers the report's data in one transaction. Its lists are capped, so that the page stays small."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from nightschool.components.versions import Versions
 from nightschool.errors import BadInput
 from nightschool.records.diagnosis import Diagnosis
+from nightschool.records.judged import Judged
 from nightschool.records.runs import AuditEntry, Proposal, Run
 from nightschool.report.failures import Failures
 from nightschool.report.review import Review
@@ -48,22 +49,31 @@ class Contents:
     means: list[tuple[str, str, int, float]]
     evaluation: Run | None
     failures: Failures | None
+    """Those of the last night that diagnosed any, unless more traces have come in since."""
     cited: dict[str, TraceView]
     pairs: list[Pair]
+    judged: Judged | None
 
 
-def gather(workspace: WorkspaceFolder, stored: Failures | None = None) -> Contents:
-    """Read the report's data. `stored` gives the failures to show if no night has diagnosed any yet."""
+def gather(workspace: WorkspaceFolder, standing: Callable[[list[Run]], list[Run]], stale: Collection[str]) -> Contents:
+    """Read the report's data. `standing` marks the runs that were killed."""
     with transaction(workspace) as store:
-        runs, proposals, audit = store.ledger.runs(), store.ledger.proposals(), store.ledger.audit()
+        runs, proposals, audit = standing(store.ledger.runs()), store.ledger.proposals(), store.ledger.audit()
         version = store.ledger.active_version() or workspace.versions.active().id
         last = next((run for run in reversed(runs) if diagnosed(run)), None)
-        failures = Failures.of(last, store.episodes.lost()) if last else stored
-        pending = sorted((p for p in reversed(proposals) if p.status == "pending"), key=lambda p: p.parent != version)
+        failures = (
+            Failures.of(last, store.episodes.lost()) if last and not store.episodes.arrived_after(last.id) else None
+        )
+        pending = sorted((p for p in reversed(proposals) if p.status == "pending"), key=lambda p: p.id in stale)
         newest = next((run.candidates for run in reversed(runs) if run.candidates), ())
         featured = [*pending, *(p for p in proposals if p.id in newest and p.status != "pending")][:FEATURED]
         diagnoses = [found for p in featured for found in p.diagnoses]
-        cited = _cited(store, [*diagnoses, *(failures.diagnoses[:CLUSTERS] if failures else ())])
+        cited = _cited(store, [*diagnoses, *(failures.largest[:CLUSTERS] if failures else ())])
+        featured_reviews, reviews = (
+            [_review(proposal, workspace.versions, store, proposal.id in stale) for proposal in own]
+            for own in (featured, proposals[::-1][:HISTORY])
+        )
+        judged = store.judgements.summary()
         pairs = [pair for proposal in featured for pair in _pairs(store, proposal)]
         means, traces = store.episodes.means(), store.episodes.count_with([])
     return Contents(
@@ -71,8 +81,8 @@ def gather(workspace: WorkspaceFolder, stored: Failures | None = None) -> Conten
         version=version,
         traces=traces,
         pending=pending,
-        featured=[_review(proposal, workspace.versions) for proposal in featured],
-        patches=[_review(proposal, workspace.versions) for proposal in proposals[::-1][:HISTORY]],
+        featured=featured_reviews,
+        patches=reviews,
         runs=runs[::-1][:HISTORY],
         decisions=audit[::-1][:HISTORY],
         older=sum(max(len(records) - HISTORY, 0) for records in (runs, proposals, audit)),
@@ -83,12 +93,18 @@ def gather(workspace: WorkspaceFolder, stored: Failures | None = None) -> Conten
         failures=failures,
         cited=cited,
         pairs=pairs,
+        judged=judged,
     )
+
+
+def with_failures(workspace: WorkspaceFolder, contents: Contents, failures: Failures) -> Contents:
+    with transaction(workspace) as store:
+        return replace(contents, failures=failures, cited=contents.cited | _cited(store, failures.largest[:CLUSTERS]))
 
 
 def diagnosed(run: Run) -> bool:
     """Say whether a run counted its failures. One that only resumed a test, or that stopped early, did not."""
-    return bool(run.diagnoses) or (run.evidence is not None and run.status == "done")
+    return bool(run.diagnoses) or (run.evidence is not None and run.status in ("done", "stopped"))
 
 
 def _sealed_means(runs: Sequence[Run]) -> list[tuple[str, str, int, float]]:
@@ -107,9 +123,9 @@ def _in_order(activations: Sequence[str]) -> list[str]:
     return sorted(recent, key=activations.index)
 
 
-def _review(proposal: Proposal, versions: Versions) -> Review:
+def _review(proposal: Proposal, versions: Versions, store: Store, stale: bool) -> Review:
     try:
-        return Review.of(proposal, versions)
+        return Review.in_full(proposal, versions, store.ledger, stale)
     except BadInput as error:  # One damaged version folder must not prevent the whole report.
         return Review(proposal, f"The diff cannot be shown. {error}")
 

@@ -30,6 +30,10 @@ class Failures:
         crashes, outages = own.get("environment_error", 0), own.get("infrastructure_error", 0)
         return cls(run.id, run.failures, run.diagnoses, crashes, outages)
 
+    @property
+    def largest(self) -> list[Diagnosis]:
+        return sorted(self.diagnoses, key=lambda diagnosis: -diagnosis.episodes)
+
     def attribution(self) -> dict[str, int]:
         """Count failures by cause. Each counts once, for its first fault, so the counts add up to `count`."""
         counts: Counter[str] = Counter()

@@ -41,7 +41,7 @@ class Review:
         return cls(proposal, versions.load(proposal.parent).memory.diff(versions.load(proposal.version).memory))
 
     @classmethod
-    def in_full(cls, proposal: Proposal, versions: Versions, ledger: "Ledger") -> "Review":
+    def in_full(cls, proposal: Proposal, versions: Versions, ledger: "Ledger", stale: bool) -> "Review":
         same = (
             p for p in ledger.proposals() if p.id != proposal.id and patch_key(p.patch) == patch_key(proposal.patch)
         )
@@ -51,7 +51,6 @@ class Review:
             *(("Canary", str(canary)) for canary in ledger.canaries() if canary.patch == proposal.id),
             *((_DECIDED[e.action], f"{e.who}, {e.at:%Y-%m-%d %H:%M} UTC. {e.why}".strip()) for e in decisions),
         ]
-        stale = proposal.status == "pending" and proposal.parent != ledger.active_version()
         return replace(cls.of(proposal, versions), history=tuple(history), stale=stale)
 
     @property

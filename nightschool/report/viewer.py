@@ -66,7 +66,7 @@ class TraceView:
             )
             for previous, number in zip([-1, *kept], kept, strict=False)
         ]
-        score = "unscored" if trace.score is None else f"score {trace.score:g}"
+        score = "unscored" if trace.score is None else f"{'judged ' if trace.judge else ''}score {trace.score:g}"
         facts = [
             Line("Episode", ", ".join(filter(None, (trace.id, trace.source, trace.model)))),
             Line("Version", trace.version or ""),

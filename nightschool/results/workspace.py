@@ -39,13 +39,14 @@ class LastNight(Frozen, from_attributes=True):
     status: str
     started: datetime
     error: str
+    cause: str
 
 
 class Status(Result):
     version: str
     pending: list[str]
     stale: list[str]
-    """The pending patches whose parent is no longer the active version."""
+    """The pending patches that can no longer be approved, and that the next night tests again."""
     traces: int
     failure: str | None
     alerts: list[Alert]
@@ -55,7 +56,6 @@ class Status(Result):
     """The latest one, while its patch awaits a person."""
     judge: Judged | None
     last_night: LastNight | None
-    interrupted: bool = Field(exclude=True)
     patches: list[PatchSummary] = Field(exclude=True, repr=False)
 
     def lines(self) -> list[str]:
@@ -64,7 +64,7 @@ class Status(Result):
             ("Traces", f"{self.traces:,}"),
         ]
         if night := self.last_night:
-            state = "interrupted, and `nightschool evolve` resumes it" if self.interrupted else night.status
+            state = f"{night.status}. {night.cause}" if night.cause else night.status
             rows.append(("Last night", f"{night.id}, {night.started:%Y-%m-%d %H:%M} UTC: {state}"))
         rows += [("Failed", self.failure)] if self.failure else []
         rows += [("Warning", str(alert)) for alert in self.alerts]
@@ -81,6 +81,8 @@ class LoggedRun(Frozen, from_attributes=True):
     started: datetime
     episodes: int
     usage: Usage
+    error: str
+    cause: str
 
 
 class Log(Result):
@@ -95,7 +97,7 @@ class Log(Result):
             events.append((entry.at, entry.action, entry.subject, f"by {entry.who}{to}{why}"))
         for run in self.runs:
             spent = f"{run.episodes} episodes, {cost(run.usage.tokens, run.usage.usd)}"
-            events.append((run.started, run.id, run.status, spent))
+            events.append((run.started, run.id, run.status, f"{spent}. {run.cause or run.error}".removesuffix(". ")))
             events += [
                 (run.started, "patch", p.id, f"{p.component}, {p.status}") for p in self.patches if p.run == run.id
             ]

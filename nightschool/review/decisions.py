@@ -1,12 +1,10 @@
 """Approving, rejecting and rolling back. Each decision is written to the audit log."""
 
-import asyncio
-
 from nightschool.components.patches import touches_pinned
 from nightschool.components.versions import Version
 from nightschool.errors import BadInput
 from nightschool.records.runs import AuditEntry, Proposal
-from nightschool.runs.task_set import TaskSet
+from nightschool.runs.staleness import current_fingerprint
 from nightschool.store.active import rolled_back
 from nightschool.store.database import Store, transaction
 from nightschool.workspace import WorkspaceFolder
@@ -16,7 +14,7 @@ def approve(workspace: WorkspaceFolder, patch: str, who: str, why: str) -> tuple
     """Loads the environment to check that the patch is not stale, then applies it. Call it outside an event loop."""
     with transaction(workspace) as store:
         pending = store.ledger.proposal(patch).status == "pending"
-    fingerprint = asyncio.run(TaskSet.load(workspace).fingerprint(workspace.config)) if pending else ""
+    fingerprint = current_fingerprint(workspace) if pending else ""
     return apply(workspace, patch, fingerprint, who, why)
 
 
@@ -98,4 +96,6 @@ def rollback(workspace: WorkspaceFolder, version: str | None, who: str, why: str
 
 
 def _log(store: Store, workspace: WorkspaceFolder, entry: AuditEntry) -> None:
-    store.ledger.append(entry.but(why=workspace.redactor.text(entry.why)))
+    if not entry.who.strip():
+        raise BadInput("The name of the person who decides is blank. Give one, for the log.")
+    store.ledger.append(entry.but(who=entry.who.strip(), why=workspace.redactor.text(entry.why)))

@@ -1,16 +1,18 @@
 """Writing the HTML report. The `report` package reads its contents and renders the page."""
 
 import asyncio
+from functools import partial
 from pathlib import Path
 
 from nightschool.errors import BadInput
+from nightschool.evaluation.canary import look
 from nightschool.files import write_atomically
-from nightschool.report.contents import gather
+from nightschool.report.contents import gather, with_failures
 from nightschool.report.failures import Failures
 from nightschool.report.page import render
+from nightschool.review.status import as_they_stand, note_stale_patches, read_state
 from nightschool.runs.observer import Observer
 from nightschool.store.database import transaction
-from nightschool.store.intake import drain
 from nightschool.workspace import WorkspaceFolder
 
 
@@ -18,10 +20,11 @@ def write_report(workspace: WorkspaceFolder, out: Path | None = None) -> Path:
     path = (out or workspace.root / "report.html").absolute()
     if path.exists() and not path.is_file():
         raise BadInput(f"{path} is not a regular file. Name one with --out, such as report.html.")
-    drain(workspace)
-    contents = gather(workspace)
-    if contents.traces and not contents.failures:
-        contents = gather(workspace, _stored_failures(workspace))
+    note_stale_patches(workspace, always=True)
+    look(workspace)
+    contents = gather(workspace, partial(as_they_stand, workspace), read_state(workspace).stale)
+    if contents.traces and not contents.failures and (stored := _stored_failures(workspace)):
+        contents = with_failures(workspace, contents, stored)
     write_atomically(path, render(contents))
     return path
 

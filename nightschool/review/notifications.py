@@ -1,6 +1,7 @@
 """Telling a webhook of a pending patch or a failed night. Nothing here can fail a night."""
 
 import json
+import logging
 import os
 import urllib.error
 import urllib.request
@@ -11,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from nightschool.errors import NightschoolError
+from nightschool.errors import NightschoolError, RunFailed
 from nightschool.files import write_atomically
 from nightschool.records.canary import Canary
 from nightschool.report.review import points
@@ -24,12 +25,16 @@ TIMEOUT_SECONDS = 10
 Say = Callable[[str], None]
 
 
+class Cancelled(RunFailed):
+    """A person has stopped the night."""
+
+
 @contextmanager
 def announced(workspace: WorkspaceFolder, say: Say) -> Iterator[None]:
-    """Wraps a night, and announces its failure or its pending patches. A busy workspace is not a failure."""
+    """Wraps a night, and announces its failure or its pending patches. A busy workspace or a cancel is no failure."""
     try:
         yield
-    except WorkspaceBusy:
+    except (WorkspaceBusy, Cancelled):
         raise
     except Exception as error:
         announce_failure(workspace, workspace.describe(error), say)
@@ -52,7 +57,8 @@ def announce_pending(workspace: WorkspaceFolder, say: Say) -> None:
     try:
         told.mkdir(parents=True, exist_ok=True)
         with FileLock(told / ".lock"):
-            for patch in read_state(workspace).pending:
+            state = read_state(workspace)
+            for patch in (patch for patch in state.pending if patch.id not in state.stale):
                 component, gain = patch.components, patch.verdict.gain if patch.verdict else 0.0
                 text = f"Patch {patch.id} to {component} ({points(gain)} points) awaits approval."
                 event = {"event": "pending", "text": text, "patch": patch.id, "component": component, "gain": gain}
@@ -76,12 +82,26 @@ def _post(workspace: WorkspaceFolder, event: dict[str, Any], say: Say) -> bool:
     url = os.environ.get(approval.webhook_env or "") or approval.webhook
     if not url and not approval.webhook_env:
         return False
-    if not url or not url.startswith(("http://", "https://")):
+    if not url or "://" not in url:
         problem = f"{approval.webhook_env} does not hold a URL. Export it, or correct approval.webhook_env"
-    elif not (problem := _deliver(url, event | {"workspace": str(workspace.root)})):
+    elif url.startswith(("http://", "https://")):
+        problem = _deliver(url, event | {"workspace": str(workspace.root)})
+    else:
+        problem = _notify(url, f"Nightschool: {workspace.root.name}", event["text"])
+    if not problem:
         return True
     say(f"The webhook was not told: {problem}.")
     return False
+
+
+def _notify(urls: str, title: str, text: str) -> str:
+    """Sends the text to any of Apprise's services, such as email, Teams, Discord or PagerDuty."""
+    from apprise import Apprise
+
+    logging.getLogger("apprise").setLevel(logging.CRITICAL)  # Its messages quote the URLs.
+    if not (services := Apprise()).add(urls):
+        return "Apprise knows no service with that URL. Check its form"
+    return "" if services.notify(text, title) else "a service could not be reached, or refused it. Check its URL"
 
 
 def _deliver(url: str, event: dict[str, Any]) -> str:

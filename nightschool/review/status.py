@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+from nightschool.errors import NightschoolError
 from nightschool.evaluation.canary import look_in
 from nightschool.evaluation.watch import alerts
 from nightschool.files import write_atomically
@@ -11,6 +12,7 @@ from nightschool.report.review import Review
 from nightschool.results.patches import PatchDetails, PatchSummary
 from nightschool.results.workspace import LastNight, Log, LoggedRun, Status
 from nightschool.runs.lock import is_held
+from nightschool.runs.staleness import check_fingerprint, is_checked, is_stale
 from nightschool.store.database import Store, transaction
 from nightschool.store.intake import drain
 from nightschool.workspace import WorkspaceFolder
@@ -25,8 +27,8 @@ class WorkspaceState:
     pending: list[Proposal]
     traces: int
     last_night: Run | None
-    interrupted: bool
-    """Whether the last night's process died before it could say so."""
+    stale: list[str]
+    """The ids of the pending patches that can no longer be approved."""
     failure: str
     """Why the last attempt at a night failed, which may have been before there was a run to record it."""
 
@@ -39,9 +41,12 @@ def read_state(workspace: WorkspaceFolder) -> WorkspaceState:
 
 def status(workspace: WorkspaceFolder) -> Status:
     # A short spool is stored first, so that the alerts take production's newest scores into account.
-    if (0 < len(workspace.spool.waiting()) <= QUICK_INTAKE or workspace.versions.share()) and not is_held(workspace):
+    if (
+        0 < len(workspace.spool.waiting()) <= QUICK_INTAKE or workspace.versions.share() or workspace.exchange
+    ) and not is_held(workspace):
         drain(workspace)
     spooled = _spooled(workspace)
+    note_stale_patches(workspace, always=False)
     with transaction(workspace) as store:  # One transaction, because each one may have to wait for a running night.
         state, warnings = _read(workspace, store, spooled), alerts(store, workspace.config.agent)
         canary, judged, audit = look_in(store), store.judgements.summary(), store.ledger.audit()
@@ -49,7 +54,7 @@ def status(workspace: WorkspaceFolder) -> Status:
     return Status(
         version=state.version,
         pending=[patch.id for patch in state.pending],
-        stale=[patch.id for patch in state.pending if patch.parent != state.version],
+        stale=state.stale,
         traces=state.traces,
         failure=state.failure or (state.last_night and state.last_night.error) or None,
         alerts=warnings,
@@ -57,23 +62,48 @@ def status(workspace: WorkspaceFolder) -> Status:
         canary=canary if canary and canary.patch in [patch.id for patch in state.pending] else None,
         judge=judged,
         last_night=LastNight.model_validate(state.last_night) if state.last_night else None,
-        interrupted=state.interrupted,
         patches=list(map(PatchSummary.of, state.pending)),
     )
 
 
 def log(workspace: WorkspaceFolder) -> Log:
     with transaction(workspace) as store:
-        runs, entries, patches = store.ledger.runs(), store.ledger.audit(), store.ledger.proposals()
+        runs, entries, patches = (
+            as_they_stand(workspace, store.ledger.runs()),
+            store.ledger.audit(),
+            store.ledger.proposals(),
+        )
     return Log(
         entries=entries, runs=list(map(LoggedRun.model_validate, runs)), patches=list(map(PatchSummary.of, patches))
     )
 
 
+def note_stale_patches(workspace: WorkspaceFolder, always: bool) -> None:
+    if always or not is_checked(workspace):
+        with transaction(workspace) as store:
+            waiting = any(proposal.status == "pending" for proposal in store.ledger.proposals())
+        if waiting:
+            check_fingerprint(workspace)
+
+
+def review_of(workspace: WorkspaceFolder, store: Store, patch: Proposal) -> Review:
+    stale = is_stale(workspace, patch, store.ledger.active_version())
+    return Review.in_full(patch, workspace.versions, store.ledger, stale)
+
+
+def as_they_stand(workspace: WorkspaceFolder, runs: list[Run]) -> list[Run]:
+    """A run that was killed could not say so. Only the one that holds the lock is still running."""
+    alive = max((run for run in runs if run.status == "running"), key=lambda run: run.started, default=None)
+    alive = alive if alive and is_held(workspace) else None
+    killed = {"status": "interrupted", "cause": "Its process died. Finished work is kept, and the next one resumes it."}
+    return [run.but(**killed) if run.status == "running" and run is not alive else run for run in runs]
+
+
 def show(workspace: WorkspaceFolder, id: str) -> PatchDetails:
+    note_stale_patches(workspace, always=True)
     with transaction(workspace) as store:
         look_in(store)
-        review = Review.in_full(patch := store.ledger.proposal(id), workspace.versions, store.ledger)
+        review = review_of(workspace, store, patch := store.ledger.proposal(id))
     folder = workspace.versions.folder / patch.version
     about = {name: getattr(patch, name) for name in ("parent", "version", "rationale", "diagnosis", "effects")}
     about |= dict(PatchSummary.of(patch))
@@ -86,12 +116,14 @@ def _spooled(workspace: WorkspaceFolder) -> list[str]:
 
 def _read(workspace: WorkspaceFolder, store: Store, spooled: list[str]) -> WorkspaceState:
     night, failure = store.ledger.last_run("night"), workspace.data / _FAILURE
+    version = store.ledger.active_version() or workspace.versions.active().id
+    pending = [proposal for proposal in store.ledger.proposals() if proposal.status == "pending"]
     return WorkspaceState(
-        version=store.ledger.active_version() or workspace.versions.active().id,
-        pending=[proposal for proposal in store.ledger.proposals() if proposal.status == "pending"],
+        version=version,
+        pending=pending,
         traces=store.episodes.count_with(spooled),
-        last_night=night,
-        interrupted=night is not None and night.status == "running" and not is_held(workspace),
+        last_night=night and as_they_stand(workspace, [night])[0],
+        stale=[proposal.id for proposal in pending if is_stale(workspace, proposal, version)],
         failure=failure.read_text("utf-8") if failure.exists() else "",
     )
 
@@ -99,3 +131,9 @@ def _read(workspace: WorkspaceFolder, store: Store, spooled: list[str]) -> Works
 def record_attempt(workspace: WorkspaceFolder, failure: str = "") -> None:
     with suppress(OSError):  # The failure may be a full disk, and must still be reported.
         write_atomically(workspace.data / _FAILURE, failure and f"{now():%Y-%m-%d %H:%M} UTC: {failure}")
+    if failure:
+        with suppress(OSError, NightschoolError), transaction(workspace) as store:
+            last, runs = store.ledger.last_run("night"), store.ledger.runs()
+            if not (last and (last.status == "running" or last.error == failure)):  # It failed before it began.
+                name = f"attempt-{sum(not run.fingerprint for run in runs) + 1}"
+                store.ledger.save(Run(id=name, status="failed", parent="", fingerprint="", error=failure))

@@ -1,5 +1,6 @@
 """Opening and closing a run, which is a night, a proposal or an evaluation."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from nightschool.runs.journal import Journal
 from nightschool.runs.lock import exclusive
 from nightschool.runs.observer import Observer
 from nightschool.runs.rollouts import Rollouts
+from nightschool.runs.staleness import remember_fingerprint
 from nightschool.runs.task_set import TaskSet
 from nightschool.store.active import active_version
 from nightschool.store.database import transaction
@@ -57,7 +59,9 @@ async def open_run(workspace: WorkspaceFolder, kind: Kind, observer: Observer) -
         meta = models.enter_context(connect(wanted, workspace.root, observer.say)) if wanted else None
         parent = active_version(workspace)
         fingerprint = await tasks.fingerprint(config)
-        if kind == "evaluate":  # `--api-base` can put another model behind the same name.
+        if kind != "evaluate":
+            remember_fingerprint(workspace, fingerprint)
+        else:  # `--api-base` can put another model behind the same name.
             fingerprint = digest([fingerprint, model.config.api_base])
         run = _resume_or_start(workspace, tasks, kind, parent, fingerprint, observer)
         model.budget = Budget(config.budget, run.usage, run.episodes, run.seconds)
@@ -73,10 +77,16 @@ async def open_run(workspace: WorkspaceFolder, kind: Kind, observer: Observer) -
                 else:
                     await running.enter_async_context(tasks.runner.running(model))
                 yield OpenRun(tasks, parent, journal, rollouts, Replayer(config.tools, config.memory.max_tokens), meta)
+        except (asyncio.CancelledError, KeyboardInterrupt) as stop:
+            journal.save(status="cancelled", cause=str(stop) or "Its process was told to stop.")
+            raise
         except BaseException as error:
             journal.save(status="failed", error=workspace.describe(error))
             raise
-        journal.save(status="done")
+        if rollouts.exhausted:
+            journal.save(status="stopped", cause=f"{rollouts.exhausted}.")
+        else:
+            journal.save(status="done")
 
 
 def check_night(workspace: WorkspaceFolder) -> None:
@@ -109,11 +119,11 @@ def _resume_or_start(
         last = store.ledger.last_run(kind)
         number = int(last.id.rpartition("-")[2]) + 1 if last else 1
         run = Run(id=f"{kind}-{number}", kind=kind, parent=parent.id, fingerprint=fingerprint)
-        if last and last.status in ("running", "failed"):
+        if last and last.resumable:
             episodes, usage = store.ledger.spent(last.id)
             last = last.but(episodes=episodes, usage=usage)
             if kind != "propose" and (last.parent, last.fingerprint) == (parent.id, fingerprint):
-                run = last.but(status="running", error="")
+                run = last.but(status="running", error="", cause="")
                 observer.say(f"Resuming {run.id}: {episodes} episodes are already done.")
             else:
                 store.ledger.save(last.but(status="abandoned"))

@@ -14,7 +14,7 @@ def refresh_recordings(workspace: WorkspaceFolder) -> None:
     """Never while a run is unfinished, or a patch is being tested or awaits a person. That would make it stale."""
     old = Recordings.load(workspace)
     with transaction(workspace) as store:
-        unfinished = any(run.status in ("running", "failed") for run in store.ledger.runs()[-1:])
+        unfinished = any(run.resumable for run in store.ledger.runs()[-1:])
         alive = any(proposal.status in ("gating", "pending") for proposal in store.ledger.proposals())
         if old.traces and (alive or unfinished or is_held_elsewhere(workspace)):
             return

@@ -16,6 +16,7 @@ from nightschool.store.arrivals import Arrivals
 from nightschool.store.episodes import Episodes
 from nightschool.store.judgements import Judgements
 from nightschool.store.ledger import Ledger
+from nightschool.store.publishing import publish
 from nightschool.store.schema import migrate
 from nightschool.workspace import WorkspaceFolder
 
@@ -77,6 +78,7 @@ def transaction(workspace: WorkspaceFolder) -> Iterator[Store]:
             connection.commit()
             _point_to_active(store, workspace)
             workspace.versions.set_share(store.ledger.share())
+            publish(workspace, store.ledger)
     except Timeout:
         raise RunFailed(f"{path} stayed locked for {LOCK_SECONDS} s. Stop the command that holds it.") from None
     except duckdb.OperationalError as error:

@@ -106,6 +106,12 @@ class Episodes(Queries):
                    WHERE source = 'production' AND version = ? AND started >= ? GROUP BY ALL"""
         return self._rows(query, version, since.replace(tzinfo=None))
 
+    def arrived_after(self, run: str) -> bool:
+        """Say whether any episode was imported, or came from production, after everything that a run stored."""
+        query = """SELECT count(*) FROM traces WHERE source <> 'rollout' AND seq > (
+                   SELECT max(seq) FROM (SELECT seq FROM runs WHERE id = $1 UNION SELECT seq FROM traces WHERE run = $1))"""
+        return bool(self._column(query, run)[0])
+
     def newest(self, limit: int) -> list[str]:
         """Return the ids of the newest episodes that ran with any memory version, leaving out test tasks."""
         query = """SELECT id FROM traces WHERE version IS NOT NULL AND NOT missing AND split IS DISTINCT FROM 'test'

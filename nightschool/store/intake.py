@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from nightschool.errors import BadInput
 from nightschool.frozen import explain
 from nightschool.store.database import let_others_in, transaction
+from nightschool.store.publishing import collect
 from nightschool.store.rows import Row
 from nightschool.traces.records import SHOWN_EXCERPT, Rejected
 from nightschool.traces.trace import LateScore, parse_trace, serialised
@@ -18,6 +19,7 @@ BATCH = 250
 
 def drain(workspace: WorkspaceFolder) -> None:
     """Store everything in the spool. A file is deleted only after its row is committed, so a crash loses nothing."""
+    collect(workspace)
     waiting = workspace.spool.waiting()
     for start in range(0, len(waiting), BATCH):
         if start:

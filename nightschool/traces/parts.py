@@ -1,52 +1,41 @@
-"""Joins the parts of one episode. The proxy spools it in parts if it restarts or the episode is idle for too long."""
+"""Joins the parts of one episode. The proxy spools it in parts if it is stopped, or the episode is idle for too long.
+
+A later part begins with the steps that the proxy recalled from the transcript. They have no state.
+"""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from nightschool.frozen import digest
-from nightschool.traces.chat import Message
-from nightschool.traces.conventions import Conventions
-from nightschool.traces.readers.dialects import to_chat
-from nightschool.traces.readers.transcript import Transcript, to_trace
 from nightschool.traces.trace import Step, Trace
-
-
-def recap(messages: Sequence[Message], conventions: Conventions) -> tuple[Step, ...]:
-    """Sum up a conversation that the proxy joins midway as one step: the user's messages, and the last reply.
-
-    The user's messages identify a held-out task even if the earlier part is lost. The last reply carries its tool
-    results, which arrived after the earlier part was spooled.
-    """
-    if not any(m.get("role") == "assistant" or "call_id" in m for m in messages):
-        return ()
-    messages = to_chat(list(messages))
-    replied = max((place + 1 for place, m in enumerate(messages) if m["role"] == "assistant"), default=0)
-    past = [m for place, m in enumerate(messages) if place < replied or m["role"] != "user"]
-    steps = to_trace(Transcript("production", past, ending="unknown"), conventions).steps
-    return tuple(last.but(user=tuple(text for step in steps for text in step.user)) for last in steps[-1:])
 
 
 def placed(part: Trace, stored: Sequence[Trace]) -> Trace:
     """Return the trace to store for a new part. `stored` holds the episodes that have the same name, oldest first."""
-    recalled = part.steps[0] if part.steps and not (part.steps[0].before or part.steps[0].after) else None
-    own = part.steps[1:] if recalled else part.steps
+    recalled = tuple(takewhile(lambda step: not (step.before or step.after), part.steps))
+    own = part.steps[len(recalled) :]
     for trace in stored:
-        if trace.started == part.started or _holds(trace, own):  # This part is stored already.
+        if _holds(trace, own) or (trace.started == part.started and len(trace.steps) >= len(part.steps)):
             return trace if trace.score is not None else trace.but(score=part.score, feedback=part.feedback)
     earlier = stored[-1]
     graded = earlier if part.score is None else part
-    if not recalled and earlier.tools and not part.tools:  # The part has only side calls, such as summaries.
-        return earlier.but(score=graded.score, feedback=graded.feedback)
+    scored = {"score": graded.score, "feedback": graded.feedback}
+    known, new = _acts(earlier.steps), _acts(part.steps)
+    # Proxies that share no state each spool what they saw of the episode, in any order.
+    if (not recalled and earlier.tools and not part.tools) or (recalled and known[: len(new)] == new):
+        return earlier.but(**scored)
+    if not recalled and part.started <= earlier.started and new[: len(known)] == known:
+        return part.but(id=earlier.id, faults=tuple(dict.fromkeys(earlier.faults + part.faults)), **scored)
     if not recalled and part.steps and (earlier.score is not None or earlier.opening == part.opening):
         return part.but(id=f"{part.id}~{digest(part.started.isoformat())}")  # A new episode reuses the name.
     return earlier.but(
-        steps=(*_answered(earlier.steps, recalled), *own),
+        steps=(*_continued(earlier.steps, recalled), *own),
         tools=earlier.tools or part.tools,
         faults=tuple(dict.fromkeys(earlier.faults + part.faults)),
-        score=graded.score,
-        feedback=graded.feedback,
         version=part.version,
         ending=part.ending,
         error=part.error,
+        **scored,
     )
 
 
@@ -56,11 +45,24 @@ def _holds(trace: Trace, steps: Sequence[Step]) -> bool:
     return bool(sought) and any(held[start : start + len(sought)] == sought for start in range(1, len(held)))
 
 
-def _answered(steps: tuple[Step, ...], recalled: Step | None) -> tuple[Step, ...]:
-    if recalled is None:
-        return steps
-    last = max((place for place, step in enumerate(steps) if step.calls or step.text), default=None)
-    if last is None or list(map(str, steps[last].calls)) != list(map(str, recalled.calls)):
-        return (*steps, recalled)  # A part between the two was lost.
-    answered = steps[last].but(observations=steps[last].observations or recalled.observations)
-    return (*steps[:last], answered, *steps[last + 1 :])
+def _act(step: Step) -> list[str]:
+    return list(map(str, step.calls)) or [step.text.strip()]
+
+
+def _stood(step: Step) -> bool:
+    return bool(step.calls or step.text) and step.action not in ("held", "stop_refused")
+
+
+def _acts(steps: Sequence[Step]) -> list[list[str]]:
+    return list(map(_act, filter(_stood, steps)))
+
+
+def _continued(steps: tuple[Step, ...], recalled: Sequence[Step]) -> tuple[Step, ...]:
+    """The results of the last stored reply arrived after its part was spooled, so they are among the recalled steps."""
+    last = max((place for place, step in enumerate(steps) if _stood(step)), default=None)
+    same = [place for place, step in enumerate(recalled) if last is not None and _act(step) == _act(steps[last])]
+    if last is None or not same:
+        return (*steps, *recalled)
+    place = min(same, key=lambda place: abs(place + 1 - len(_acts(steps))))
+    answered = steps[last].but(observations=steps[last].observations or recalled[place].observations)
+    return (*steps[:last], answered, *steps[last + 1 :], *recalled[place + 1 :])

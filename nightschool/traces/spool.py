@@ -14,16 +14,17 @@ class Spool:
     def __init__(self, folder: Path, redactor: Redactor) -> None:
         self.folder, self._redactor = folder, redactor
 
-    def put(self, trace: Trace) -> None:
-        """Spool a trace. A production episode may come in parts, so its file names also carry the time."""
-        name = hashlib.sha256(trace.id.encode(errors="replace")).hexdigest()
-        time_first = f"{time.time_ns()}-" if trace.source == "production" else ""
-        write_atomically(self.folder / f"{time_first}{name}.trace", self._redactor.json(serialised(trace)))
+    def put(self, record: Trace | LateScore) -> None:
+        name, text = self.file_for(record)
+        write_atomically(self.folder / name, text)
 
-    def put_score(self, score: LateScore) -> None:
-        """Spool a score. The file is named by time, because the last score of an episode is the one that counts."""
-        name = f"{time.time_ns()}-{uuid.uuid4().hex}.score"
-        write_atomically(self.folder / name, self._redactor.json(serialised(score)))
+    def file_for(self, record: Trace | LateScore) -> tuple[str, str]:
+        """A name and a text. The time is in the name where order matters: for an episode's parts, and for scores."""
+        text = self._redactor.json(serialised(record))
+        if isinstance(record, LateScore):
+            return f"{time.time_ns()}-{uuid.uuid4().hex}.score", text
+        name = hashlib.sha256(record.id.encode(errors="replace")).hexdigest()
+        return f"{time.time_ns()}-{name}.trace" if record.source == "production" else f"{name}.trace", text
 
     def waiting(self) -> list[Path]:
         return sorted(path for path in self.folder.glob("*") if path.suffix in (".trace", ".score"))

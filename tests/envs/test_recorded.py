@@ -45,7 +45,7 @@ def test_a_memory_that_only_claims_success_gains_nothing_from_a_judge_that_belie
     def boastful(body):
         if is_judging(body):
             return say('{"reason": "So it says.", "score": 1}') if "All closed" in json.dumps(body) else desk(body)
-        reply = clerk(body | {"messages": [m for m in body["messages"] if "Next request" not in str(m["content"])]})
+        reply = clerk(body | {"messages": [m for m in body["messages"] if "Next request" not in str(m.get("content"))]})
         return say("All closed.") if sees_board(body) and not reply.get("tool_calls") else reply
 
     server.script = boastful

@@ -13,7 +13,7 @@ from tests.support.quiz import rows
 def scores(workspace, *arrivals):
     """Spools and drains each in turn."""
     for item in arrivals:
-        (workspace.spool.put if isinstance(item, Trace) else workspace.spool.put_score)(item)
+        workspace.spool.put(item)
         drain(workspace)
     return dict(rows(workspace, "SELECT id, score FROM traces"))
 

@@ -22,7 +22,7 @@ from nightschool.workspace import WorkspaceFolder
 
 class Decision(RunInput):
     decision: Literal["approve", "reject"]
-    who: str = Field(min_length=1, description="Your name, for the log.")
+    who: str = Field(pattern=r"\S", description="Your name, for the log.")
     why: str = ""
 
 
@@ -56,8 +56,9 @@ async def run_approval(workspace: WorkspaceFolder, run: FlowRun) -> State:
 
 
 def _decide(workspace: WorkspaceFolder, proposal: Proposal, answer: Decision) -> State:
+    who = shown(workspace, answer.who.strip())
     if answer.decision == "approve":
         decisions.approve(workspace, proposal.id, answer.who, answer.why)
-        return Completed(name="Approved", message=f"Patch {proposal.id} is applied, as version {proposal.version}.")
+        return Completed(name="Approved", message=f"{who} approved patch {proposal.id}, as version {proposal.version}.")
     decisions.reject(workspace, proposal.id, answer.who, answer.why)
-    return Completed(name="Rejected", message=f"Patch {proposal.id} is rejected.")
+    return Completed(name="Rejected", message=f"{who} rejected patch {proposal.id}.")

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from nightschool.flows.night import Outcome
 from nightschool.printable import printable
 from nightschool.records.runs import Proposal, Run
-from nightschool.report.review import Facts, Review
+from nightschool.report.review import Facts
+from nightschool.review.status import review_of
+from nightschool.store.database import transaction
 from nightschool.workspace import WorkspaceFolder
 
 WIDTH = 66
@@ -36,9 +38,10 @@ def night_pages(workspace: WorkspaceFolder, outcome: Outcome) -> Iterator[Page]:
 
 
 def patch_pages(workspace: WorkspaceFolder, proposal: Proposal) -> tuple[Page, Page]:
-    review = Review.of(proposal, workspace.versions)
+    with transaction(workspace) as store:
+        review = review_of(workspace, store, proposal)
     title = f"## Patch {proposal.id} to {proposal.components}"
-    diff = _fenced(shown(workspace, review.diff), "diff")
+    diff = _fenced("\n".join(map(_folded, shown(workspace, review.diff).split("\n"))), "diff")
     results = _facts(workspace, review.results())
     return (
         Page(
@@ -66,6 +69,7 @@ def _diagnoses(workspace: WorkspaceFolder, run: Run) -> Page:
 def _cost(workspace: WorkspaceFolder, run: Run) -> Page:
     usage = run.usage
     facts = [
+        *([("Ended", f"{run.status}. {run.cause or run.error}")] if run.cause or run.error else []),
         ("Episodes", f"{run.episodes:,}"),
         ("Model calls", f"{usage.calls:,}"),
         ("Tokens", f"{usage.input_tokens:,} in, {usage.output_tokens:,} out"),
@@ -83,6 +87,12 @@ def _facts(workspace: WorkspaceFolder, facts: Facts) -> str:
         for label, text in facts
     )
     return _fenced("\n".join(rows), "text")
+
+
+def _folded(line: str) -> str:
+    """A long line of a diff, as several that keep its sign. Every character stays, and an arrow marks each break."""
+    sign, rest, room = line[:1], line[1:], WIDTH - 2
+    return sign + f"\n{sign}↪".join(rest[start : start + room] for start in range(0, len(rest), room))
 
 
 def _fenced(text: str, language: str) -> str:

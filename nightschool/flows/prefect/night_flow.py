@@ -1,6 +1,7 @@
 """The night as a Prefect flow. `nightly` is for users' own deployments, and `run_flow` for our commands."""
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 
 from prefect import flow, tags
@@ -13,10 +14,13 @@ from prefect.states import Cancelled, Completed, Failed
 from nightschool.errors import BadInput, RunFailed
 from nightschool.flows.night import Outcome, run_night
 from nightschool.flows.prefect.artifacts import night_pages, shown
-from nightschool.flows.prefect.client import NIGHT, close_killed_nights, label, publish
-from nightschool.flows.prefect.progress import NightCancelled, PrefectObserver
+from nightschool.flows.prefect.client import NIGHT, close, close_killed_nights, label, publish
+from nightschool.flows.prefect.progress import PrefectObserver
+from nightschool.report.review import points
 from nightschool.results.patches import Night
+from nightschool.review.notifications import Cancelled as NightCancelled
 from nightschool.review.notifications import announced
+from nightschool.review.status import read_state
 from nightschool.runs.lock import WorkspaceBusy, exclusive
 from nightschool.runs.observer import Observer
 from nightschool.workspace import WorkspaceFolder
@@ -37,7 +41,7 @@ def nightly(workspace: str | Path = ".") -> Night:
     except Exception as error:  # Prefect stores what is raised, so it gets a copy without secrets.
         kind = BadInput if isinstance(error, BadInput) else RunFailed
         raise kind(shown(folder, folder.describe(error))) from None
-    asyncio.run(publish(night_pages(folder, outcome)))
+    asyncio.run(_conclude(folder, outcome))
     return Night.of(*outcome, folder.versions)
 
 
@@ -48,7 +52,28 @@ nightly.__module__ = "nightschool.flows"
 async def _observed_night(workspace: WorkspaceFolder, terminal: Observer) -> Outcome:
     async with get_client() as client:
         observer = PrefectObserver(client, workspace, terminal)
-        return await observer.follow(run_night(workspace, observer))
+        try:
+            return await observer.follow(run_night(workspace, observer))
+        except Exception as error:
+            with suppress(Exception):  # Show what it found and spent. The run may have been deleted.
+                if (night := read_state(workspace).last_night) and night.status in ("cancelled", "failed"):
+                    await publish(night_pages(workspace, Outcome(night, [])))
+                if isinstance(error, NightCancelled):  # Prefect would not let a paused run end by itself.
+                    await close(client, observer.run, Cancelled(message=str(error)))
+            raise
+
+
+async def _conclude(workspace: WorkspaceFolder, outcome: Outcome) -> str:
+    """Publishes a night's results, and returns them in a sentence or two."""
+    await publish(night_pages(workspace, outcome))
+    lines = [f"Stopped early: {outcome.run.cause}"] if outcome.run.cause else []
+    for patch in outcome.proposals:
+        gain = f", {points(patch.verdict.gain)} points" if patch.verdict and patch.verdict.rounds else ""
+        then = f" Decide with `nightschool show {patch.id}`, or in its form." if patch.status == "pending" else ""
+        lines.append(f"Patch {patch.id} to {patch.components}: {patch.status}{gain}.{then}")
+    for line in lines:
+        get_run_logger().info("%s", line)
+    return " ".join(lines) or "No new patch was proposed."
 
 
 async def run_flow(
@@ -70,9 +95,8 @@ async def run_flow(
             return Cancelled(message=str(error))
         except Exception as error:
             return Failed(message=shown(workspace, workspace.describe(error)))
-        await publish(night_pages(workspace, outcome))
-        patches = [f"Patch {p.id} to {p.components}: {p.status}." for p in outcome.proposals]
-        return Completed(message=" ".join(patches) or "No new patch was proposed.")
+        name = "Stopped" if outcome.run.status == "stopped" else "Completed"
+        return Completed(name=name, message=await _conclude(workspace, outcome))
 
     try:
         await close_killed_nights(client, workspace)

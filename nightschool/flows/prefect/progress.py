@@ -13,11 +13,12 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import PrefectClient
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
+from prefect.exceptions import ObjectNotFound
 from prefect.logging import get_run_logger
 from prefect.states import Failed
 
-from nightschool.errors import RunFailed
 from nightschool.flows.prefect.artifacts import shown
+from nightschool.review.notifications import Cancelled
 from nightschool.review.status import read_state
 from nightschool.runs.observer import Observer
 from nightschool.workspace import WorkspaceFolder
@@ -27,17 +28,13 @@ T = TypeVar("T")
 REFRESH_SECONDS = 2
 
 
-class NightCancelled(RunFailed):
-    """A person pressed Cancel in the UI."""
-
-
 class PrefectObserver(Observer):
     """Reports to both the terminal and the UI. If the Prefect server goes away, the night goes on."""
 
     def __init__(self, client: PrefectClient, workspace: WorkspaceFolder, terminal: Observer) -> None:
         context = FlowRunContext.get()
         assert context and context.flow_run
-        self._client, self._workspace, self._terminal, self._run = client, workspace, terminal, context.flow_run.id
+        self._client, self._workspace, self._terminal, self.run = client, workspace, terminal, context.flow_run.id
         self._log = get_run_logger()
         self._changed: dict[str, tuple[int, int]] = {}
         self._bars: dict[str, UUID] = {}
@@ -49,8 +46,10 @@ class PrefectObserver(Observer):
         try:
             while not work.done():
                 await asyncio.wait([work], timeout=REFRESH_SECONDS)
-                if await self._refresh() and work.cancel():
-                    raise NightCancelled("Cancelled in Prefect. Finished work is kept, and the next night resumes it.")
+                if how := await self._refresh():
+                    cause = f"{how} in Prefect. Finished work is kept, and the next night resumes it."
+                    if work.cancel(cause):
+                        raise Cancelled(cause)
             return work.result()
         finally:
             work.cancel()
@@ -87,10 +86,10 @@ class PrefectObserver(Observer):
         if not self._named and (night := read_state(self._workspace).last_night):
             self._named = True
             with suppress(Exception):
-                await self._client.update_flow_run(self._run, name=night.id)
+                await self._client.update_flow_run(self.run, name=night.id)
 
-    async def _refresh(self) -> bool:
-        """Sends the progress since the last call, and says whether the run is being cancelled."""
+    async def _refresh(self) -> str:
+        """Sends the progress since the last call. If a person has stopped the run in any way, it says how."""
         changed, self._changed = self._changed, {}
         with suppress(Exception):
             for name, (done, total) in changed.items():
@@ -100,6 +99,12 @@ class PrefectObserver(Observer):
                 else:
                     key = "-".join(["progress", *re.findall("[a-z0-9]+", name.lower())])
                     self._bars[name] = await acreate_progress_artifact(percent, key, count)
-            state = (await self._client.read_flow_run(self._run)).state
-            return bool(state and (state.is_cancelling() or state.is_cancelled()))
-        return False
+        try:
+            state = (await self._client.read_flow_run(self.run)).state
+        except ObjectNotFound:
+            return "Deleted"
+        except Exception:  # The server is away, which is no reason to stop.
+            return ""
+        if state is None or state.is_running():
+            return ""
+        return "Cancelled" if state.is_cancelling() or state.is_cancelled() else f"Set to {state.name}"

@@ -18,6 +18,7 @@ from nightschool.flows.prefect.child_process import follow_parent
 from nightschool.flows.prefect.client import NIGHT, close, connected
 from nightschool.flows.prefect.night_flow import run_flow
 from nightschool.flows.prefect.server import Address
+from nightschool.review.notifications import Cancelled as NightCancelled
 from nightschool.review.notifications import announced
 from nightschool.runs.lock import WorkspaceBusy, exclusive
 from nightschool.runs.observer import Observer
@@ -38,9 +39,11 @@ async def _night(client: PrefectClient, workspace: WorkspaceFolder, run: FlowRun
     try:
         with announced(workspace, log.say), exclusive(workspace, "serve"):
             night = (await run_flow(client, workspace, log, run)).run
-        log.say(f"{night.id} is done: {night.episodes} episodes.")
+        log.say(f"{night.id} is {night.status}: {night.episodes} episodes.")
     except WorkspaceBusy as busy:
         await close(client, run.id, Cancelled(name="Skipped", message=str(busy)))
+    except NightCancelled as stop:
+        log.say(str(stop))
     except Exception as error:
         message = shown(workspace, workspace.describe(error))
         log.say(f"The night failed: {message}")

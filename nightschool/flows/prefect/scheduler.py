@@ -3,16 +3,19 @@
 Prefect's own runner does not fit: it runs every missed night in turn, and its runs go on after it is killed.
 """
 
+import asyncio
+import logging
 import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from uuid import UUID
 
 from prefect.client.orchestration import PrefectClient
-from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.actions import DeploymentScheduleCreate, LogCreate
 from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.client.schemas.responses import SetStateStatus
 from prefect.client.schemas.schedules import CronSchedule
@@ -32,10 +35,12 @@ from nightschool.flows.prefect.client import (
     is_busy,
     label,
     runs_of,
+    without_password,
 )
 from nightschool.flows.prefect.server import Address
 from nightschool.review.notifications import Say, announce_failure, announce_pending
-from nightschool.review.status import read_state
+from nightschool.review.status import note_stale_patches, read_state
+from nightschool.store.database import transaction
 from nightschool.workspace import WorkspaceFolder
 
 REOPEN_SECONDS = 60
@@ -64,9 +69,11 @@ class Scheduler:
                 f'Prefect cannot follow schedule.cron "{schedule.cron}" in {schedule.timezone}. '
                 'Use five fields, such as "0 2 * * *", and a time zone such as "Europe/Paris".'
             ) from None
-        for flow, schedules in ((NIGHT, [cron]), (APPROVAL, [])):
+        with suppress(ObjectNotFound):  # The first release gave both deployments one name.
+            await self.client.delete_deployment((await self.client.read_deployment_by_name(f"{APPROVAL}/{name}")).id)
+        for flow, own, schedules in ((NIGHT, name, [cron]), (APPROVAL, f"approvals-{name}", [])):
             self._deployments[flow] = await self.client.create_deployment(
-                await self.client.create_flow_from_name(flow), name, schedules=schedules, tags=[name], paused=False
+                await self.client.create_flow_from_name(flow), own, schedules=schedules, tags=[name], paused=False
             )
         self._schedule = schedule
 
@@ -143,27 +150,52 @@ class Scheduler:
         waiting = await runs_of(
             self.client, self.workspace, APPROVAL, StateType.SCHEDULED, StateType.PAUSED, *_UNDER_WAY
         )
-        pending = {proposal.id for proposal in read_state(self.workspace).pending}
+        await asyncio.to_thread(note_stale_patches, self.workspace, False)
+        state = read_state(self.workspace)
+        pending = {proposal.id for proposal in state.pending} - set(state.stale)
         for run in waiting:
-            if (patch := str(run.parameters.get("patch"))) in pending:
+            if (patch := str(run.parameters.get("patch"))) in pending and run.deployment_id == self._deployments[
+                APPROVAL
+            ]:
                 pending.remove(patch)
                 if run.state_type == StateType.PAUSED:
                     self._opened.pop(patch, None)
             elif run.id not in self._children:
-                gone = "The patch was decided elsewhere, or replaced by its retest. See `nightschool log`."
-                await close(self.client, run.id, Cancelled(name="Closed", message=gone))
+                await close(self.client, run.id, Cancelled(name="Closed", message=self._fate(patch, state.stale)))
         for patch in pending:
             if time.monotonic() >= self._opened.get(patch, 0):
                 self._opened[patch] = time.monotonic() + REOPEN_SECONDS
-                await self.client.create_flow_run_from_deployment(
+                form = await self.client.create_flow_run_from_deployment(
                     self._deployments[APPROVAL], parameters={"patch": patch}, name=f"approve {patch}"
                 )
                 self.say(f"Patch {patch} waits for you: resume the run `approve {patch}` in the UI.")
+                await self._link_from_night(patch, form)
                 announce_pending(self.workspace, self.say)
         for run in await self._due(APPROVAL):
             # The process that opened a form may still be ending when the answer comes.
             if run.id not in self._children:
                 await self._start(APPROVAL, run)
+
+    def _fate(self, patch: str, stale: list[str]) -> str:
+        if patch in stale:
+            return f"Patch {patch} is stale, so it cannot be approved. The next night tests it again."
+        with transaction(self.workspace) as store:
+            decided = [e for e in store.ledger.audit() if e.subject == patch and e.action in ("approve", "reject")]
+        for entry in decided[-1:]:
+            verb = "approved" if entry.action == "approve" else "rejected"
+            return shown(self.workspace, f"{entry.who} {verb} patch {patch} elsewhere.")
+        return "This form has been replaced. See `nightschool status`."
+
+    async def _link_from_night(self, patch: str, form: FlowRun) -> None:
+        """The form opens after its night has ended, so the link is added to that night's log from here."""
+        nights = await runs_of(self.client, self.workspace, NIGHT, StateType.COMPLETED, StateType.RUNNING)
+        ui = without_password(self.address.api).removesuffix("/api")
+        for night in sorted(nights, key=lambda run: run.start_time or run.created or datetime.now(UTC))[-1:]:
+            text = f"Approve or reject patch {patch} at {ui}/runs/flow-run/{form.id}"
+            line = LogCreate(
+                name="nightschool", level=logging.INFO, message=text, timestamp=datetime.now(UTC), flow_run_id=night.id
+            )
+            await self.client.create_logs([line])
 
     async def _due(self, flow: str) -> list[FlowRun]:
         """Returns the due runs, oldest first. This request also makes the UI show the deployment as ready."""

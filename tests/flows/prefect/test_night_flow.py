@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import urllib.error
+import urllib.request
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -73,7 +74,7 @@ def test_the_ui_shows_a_night_as_it_runs_and_holds_no_key(tmp_path, server, pref
     assert "sum of differences" in artifacts[f"gate-{patch}"]
     assert "working_memory" in artifacts["diagnoses"] and str(now.last_night.episodes) in artifacts["cost"]
     assert artifacts["progress-training-tasks"] == 100
-    assert any("episodes failed" in line for line in log_of(url, night))
+    assert all(any(part in line for line in log_of(url, night)) for part in ("episodes failed", "pending, +"))
     assert KEY in str(server.headers) and not files_with(KEY, workspace.root, env["PREFECT_HOME"])
 
 
@@ -143,13 +144,26 @@ def test_an_unreachable_server_is_named_without_its_password(workspace, prefect_
     assert "hush" not in done.err and "Traceback" not in done.err
 
 
-@pytest.mark.exhaustive
-def test_cancel_in_the_ui_ends_the_night(tmp_path, server, prefect_env):
-    url, workspace = prefect_env["PREFECT_API_URL"], make_workspace(tmp_path / "cancelled", server.url)
+@pytest.mark.parametrize(
+    "how", ["CANCELLING", *(pytest.param(how, marks=pytest.mark.exhaustive) for how in ("PAUSED", "delete"))]
+)
+def test_any_way_of_stopping_a_run_in_the_ui_stops_its_calls_and_is_no_failure(tmp_path, server, prefect_env, how):
+    url = prefect_env["PREFECT_API_URL"]
+    workspace = make_workspace(tmp_path / how.lower(), server.url, approval={"webhook": server.url})
     with stuck_night(workspace, server, prefect_env) as (process, _):
-        api(url, f"/flow_runs/{runs(url, workspace)[0]['id']}/set_state", {"state": {"type": "CANCELLING"}})
-        assert process.wait(60) == 1 and "Cancelled in Prefect" in process.stderr.read()
-    assert runs(url, workspace)[0]["state_type"] == "CANCELLED"
+        (night,) = runs(url, workspace)
+        if how == "delete":
+            urllib.request.urlopen(urllib.request.Request(f"{url}/flow_runs/{night['id']}", method="DELETE")).close()
+        else:
+            api(url, f"/flow_runs/{night['id']}/set_state", {"state": {"type": how}})
+        assert process.wait(60) == 1
+        said = process.stderr.read()
+    state = read_state(workspace)
+    assert "in Prefect" in said and "Traceback" not in said and not any("event" in body for body in server.requests)
+    assert (state.last_night.status, state.failure) == ("cancelled", "") and "in Prefect" in state.last_night.cause
+    if how != "delete":
+        assert runs(url, workspace)[0]["state_type"] == "CANCELLED"
+        assert any("cancelled" in str(artifact["data"]) for artifact in of_run(url, "artifacts", night))
 
 
 @pytest.mark.exhaustive

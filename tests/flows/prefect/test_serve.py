@@ -58,7 +58,9 @@ def test_a_patch_from_a_plain_night_is_approved_in_its_form(pending, server, pre
             make_due(url, workspace)
             eventually(lambda: in_state(url, workspace, "Skipped"))
         answer(url, workspace, decision="approve", who="Ada", why="It reads well")
-        eventually(lambda: in_state(url, workspace, "Approved", FORMS))
+        (form,) = eventually(lambda: in_state(url, workspace, "Approved", FORMS))
+        names = [each["name"] for each in api(url, "/deployments/filter", {})]
+    assert form["state"]["message"].startswith("Ada approved") and len(set(names)) == len(names)
     assert process.returncode == 0 and deployment(url, workspace)["paused"] and prefect.served(workspace) is None
     with transaction(workspace) as store:
         entry = store.ledger.audit()[-1]
@@ -111,20 +113,19 @@ def test_of_the_nights_missed_one_runs_and_its_form_closes_when_the_patch_is_dec
         states = [api(url, f"/flow_runs/{run}")["state_name"] for run in missed]
         assert states == ["Skipped", "Skipped", "Completed"]
         decisions.reject(workspace, read_state(workspace).pending[0].id, "Ada")
-        eventually(lambda: in_state(url, workspace, "Closed", FORMS))
+        (form,) = eventually(lambda: in_state(url, workspace, "Closed", FORMS))
+        log = api(url, "/logs/filter", {"logs": {"flow_run_id": {"any_": missed[-1:]}}})
+    assert "Ada rejected" in form["state"]["message"] and any(form["id"] in line["message"] for line in log)
 
 
 @pytest.mark.exhaustive
-def test_a_stale_patch_is_refused_in_the_form_and_can_be_rejected_in_the_next(pending, server, prefect_env):
-    url, workspace = prefect_env["PREFECT_API_URL"], own_copy(pending, "stale", server.url, agent={"max_steps": 9})
-    before = read_state(workspace).version
+def test_the_form_of_a_patch_that_goes_stale_closes(pending, server, prefect_env):
+    url, workspace = prefect_env["PREFECT_API_URL"], own_copy(pending, "stale", server.url)
     with serving(workspace, prefect_env):
-        answer(url, workspace, decision="approve", who="Ada")
-        (failed,) = eventually(lambda: in_state(url, workspace, "Failed", FORMS))
-        assert "stale" in failed["state"]["message"]
-        answer(url, workspace, decision="reject", who="Ada")
-        eventually(lambda: in_state(url, workspace, "Rejected", FORMS))
-    assert (read_state(workspace).version, read_state(workspace).pending) == (before, [])
+        eventually(lambda: in_state(url, workspace, "Suspended", FORMS))
+        make_workspace(workspace.root, server.url, schedule=YEARLY, agent={"max_steps": 9})
+        (closed,) = eventually(lambda: in_state(url, workspace, "Closed", FORMS))
+    assert "stale" in closed["state"]["message"] and len(runs(url, workspace, FORMS)) == 1
 
 
 @pytest.mark.exhaustive
@@ -152,6 +153,6 @@ def test_evolve_reports_to_serve_whose_server_and_night_end_when_it_is_killed(wo
         make_due(url, workspace)
         assert process.wait(120) == -signal.SIGKILL
     eventually(lambda: is_down(url))
-    eventually(lambda: read_state(workspace).last_night.status == "failed", 30)
+    eventually(lambda: read_state(workspace).last_night.status == "cancelled", 30)
     with serving(workspace) as (_, served):
         eventually(lambda: in_state(served["api"], workspace, "Crashed"))

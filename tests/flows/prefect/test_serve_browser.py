@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
+from nightschool import Workspace
 from nightschool.review.status import read_state
 from nightschool.store.database import transaction
-from tests.support.prefect_server import eventually, free_port, is_down, runs, serving
+from tests.support.prefect_server import api, eventually, free_port, is_down, runs, serving
 from tests.support.workspaces import make_workspace
 
 pytestmark = pytest.mark.browser
@@ -46,17 +47,35 @@ def test_a_night_starts_by_itself_and_its_patch_is_approved_in_the_ui_after_a_re
     assert is_down(url)
 
     with serving(workspace, port=port):
-        page.goto(f"{ui}/v2/runs/flow-run/{form['id']}")
+        lines = [line["message"] for line in api(url, "/logs/filter", {})]
+        (link,) = {line.rpartition(" ")[2] for line in lines if form["id"] in line and " at http" in line}
+        page.goto(link)
         page.get_by_role("button", name="Open menu").click()
         page.get_by_role("menuitem", name="Resume").click()
         page.get_by_text("+board: next").wait_for()
         page.get_by_role("button", name="Select Decision").click()
         page.get_by_role("option", name="approve").click()
+        page.get_by_role("textbox", name="Who").fill("  ")
+        page.get_by_role("button", name="Resume").click()
+        page.get_by_text("does not match").first.wait_for()
         page.get_by_role("textbox", name="Who").fill("Ada")
         page.get_by_role("textbox", name="Why").fill("It reads well")
         page.get_by_role("button", name="Resume").click()
         eventually(lambda: runs(url, workspace, FORMS)[0]["state_name"] == "Approved")
+        page.reload()
+        page.get_by_role("tab", name="Details").or_(page.get_by_text("Ada approved")).first.click()
+        page.get_by_text("Ada approved").first.wait_for()
 
     with transaction(workspace) as store:
         entry = store.ledger.audit()[-1]
     assert (entry.who, entry.why, workspace.versions.active_id()) == ("Ada", "It reads well", patch.version)
+
+
+def test_the_report_fits_a_phone(pending, page):
+    workspace = Workspace(pending.root)
+    workspace.approve(workspace.status().pending[0], who="Ada", why="It reads well, and the evidence is plain.")
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto(workspace.report().report.as_uri())
+    tables = page.locator("table").all()
+    assert tables and all(box["x"] + box["width"] <= 375 for table in tables if (box := table.bounding_box()))
+    assert page.locator("html").evaluate("html => html.scrollWidth") <= 375
