@@ -108,8 +108,8 @@ class Episodes(Queries):
 
     def arrived_after(self, run: str) -> bool:
         """Say whether any episode was imported, or came from production, after everything that a run stored."""
-        query = """SELECT count(*) FROM traces WHERE source <> 'rollout' AND seq > (
-                   SELECT max(seq) FROM (SELECT seq FROM runs WHERE id = $1 UNION SELECT seq FROM traces WHERE run = $1))"""
+        query = """SELECT count(*) FROM traces WHERE source <> 'rollout' AND seq > (SELECT max(seq) FROM (
+                   SELECT seq FROM runs WHERE id = $1 UNION SELECT seq FROM traces WHERE run = $1))"""
         return bool(self._column(query, run)[0])
 
     def newest(self, limit: int) -> list[str]:
