@@ -133,3 +133,21 @@ def test_the_tutorial_prints_what_it_shows(tutorial_model, tmp_path, prefect_env
         assert shows(sample, result.err + result.out), f"{line} printed:\n{result.err}{result.out}"
 
     assert command("status", "--json", cwd=folder).json["pending"] == []
+
+
+def test_the_walk_through_from_logs_prints_what_it_shows(tmp_path, prefect_env):
+    page, folder, patch = "docs/logs-only.md", tmp_path / "desk", []
+    serve, traffic = ([sys.executable, *shlex.split(s.replace("desk", str(folder)))[3:]] for s in samples(page, "sh"))
+    with subprocess.Popen(serve, cwd=ROOT, stdout=subprocess.PIPE, text=True) as models:
+        try:
+            config = samples(page, "toml")[0].replace("http://127.0.0.1:PORT/v1", models.stdout.readline().strip())
+            (folder / "nightschool.toml").write_text(config, "utf-8")
+            for session in samples(page, "console"):
+                if patch:
+                    subprocess.run(traffic, cwd=ROOT, check=True)
+                for line, _, sample in (step.partition("\n") for step in re.split(r"(?m)^\$ ", session)[1:]):
+                    result = command(*shlex.split(line.replace("ID", "".join(patch)))[1:], cwd=folder, env=prefect_env)
+                    assert shows(sample, result.err + result.out), f"{line} printed:\n{result.err}{result.out}"
+                    patch = patch or re.findall(r"nightschool approve (\w+)", result.out)
+        finally:
+            models.terminate()

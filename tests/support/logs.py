@@ -2,9 +2,12 @@
 
 import json
 import re
+import sys
+import threading
+from pathlib import Path
 
 from tests.support.clerk import clerk
-from tests.support.server import call, say
+from tests.support.server import ScriptedServer, call, say
 from tests.support.workspaces import make_workspace
 
 TICKET = {"type": "object", "properties": {"ticket": {"type": "integer"}}}
@@ -47,3 +50,11 @@ def desk(body):
 def make_desk(root, url, **tables):
     tables["judge"] = {"model": "openai/judge", "api_base": url} | tables.get("judge", {})
     return make_workspace(root, url, "recorded", **tables)
+
+
+if __name__ == "__main__":
+    (path := Path(sys.argv[1])).parent.mkdir(exist_ok=True)
+    write_logs(path, [logged(n, 2 if n % 3 == 0 else 3) for n in range(50)])
+    with ScriptedServer(desk) as server:
+        print(server.url, flush=True)
+        threading.Event().wait()
