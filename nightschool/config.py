@@ -7,7 +7,7 @@ import tomllib
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast, get_args
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationError, model_validator
@@ -104,6 +104,8 @@ class AgentConfig(ModelConfig):
     """Where memory's note goes in a request."""
     keep_model: bool = optional(False)
     """Whether the proxy leaves the model that a request names, in place of setting `model`."""
+    calls_in_text: bool = optional(False)
+    """Whether the proxy reads calls out of the text of every reply to a request without tools."""
     side: ModelConfig | None = None
     """The model that keeps the ledger and writes reminders, where memory asks for one. By default the agent's own."""
 
@@ -230,7 +232,8 @@ def expanded(text: str, key: str) -> str:
     def value(variable: re.Match[str]) -> str:
         if not os.environ.get(variable[1]):
             raise BadInput(f"{key} names {variable[1]}, which is not set. Export it.")
-        return os.environ[variable[1]]
+        is_password = "://" in text[: variable.start()] and "@" in text[variable.end() :]
+        return quote(os.environ[variable[1]], safe="") if is_password else os.environ[variable[1]]
 
     return VARIABLE.sub(value, text)
 

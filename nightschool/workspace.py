@@ -43,7 +43,7 @@ class WorkspaceFolder:
     def redactor(self) -> Redactor:
         models = (self.config.agent, self.config.agent and self.config.agent.side, self.config.meta, self.config.judge)
         names = [self.config.approval.webhook_env, *(name for model in models if model for name in model.secrets())]
-        names += VARIABLE.findall(self.config.production.state or "")
+        names += VARIABLE.findall(f"{self.config.production.state} {self.config.production.exchange}")
         secrets = [re.escape(value) for name in names if len(value := os.environ.get(name or "", "")) >= 8]
         return Redactor([*self.config.traces.redact, *secrets])
 

@@ -29,7 +29,7 @@ def evolved(
     least = len(tasks.split("train")) + 2 * len(tasks.split("heldout"))  # A night with fewer could admit nothing.
     while True:
         with transaction(WorkspaceFolder(folder, config)) as store:
-            done = [run for run in store.ledger.runs() if run.kind == "night" and run.status == "done"]
+            done = [run for run in store.ledger.runs() if run.kind == "night" and run.status in ("done", "stopped")]
         spent = sum(run.episodes for run in done)
         hopeless = done and (episodes - spent < least or not (done[-1].candidates or done[-1].dropped))
         if len(done) >= nights or hopeless:

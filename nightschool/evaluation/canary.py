@@ -1,11 +1,14 @@
 """Starting and stopping a canary, and looking at its scores."""
 
 from datetime import datetime
+from pathlib import Path
 
 from nightschool.errors import BadInput
+from nightschool.files import write_atomically
 from nightschool.gate.canary import Counts, finding
 from nightschool.records.canary import Canary, LiveArm
 from nightschool.records.runs import AuditEntry, Proposal, now
+from nightschool.runs.staleness import is_stale
 from nightschool.store.database import Store, transaction
 from nightschool.store.intake import drain
 from nightschool.workspace import WorkspaceFolder
@@ -14,12 +17,14 @@ DEFAULT_SHARE = 0.1
 ITSELF = "the canary's test"
 
 
-def start(store: Store, proposal: Proposal, share: float, who: str, why: str) -> Canary:
+def start(workspace: WorkspaceFolder, store: Store, proposal: Proposal, share: float, who: str, why: str) -> Canary:
     """A share of 0 is a shadow. The same patch's earlier canary ends, because the test needs one fixed share."""
-    if proposal.status != "pending" or proposal.parent != store.ledger.active_version():
+    if proposal.status != "pending" or is_stale(workspace, proposal, store.ledger.active_version()):
         state = "stale" if proposal.status == "pending" else proposal.status
         raise BadInput(f"Patch {proposal.id} is {state}, and a canary needs one that awaits approval.")
-    if (running := look_in(store)) and not running.ended:
+    if share and has_harmed(store, proposal):
+        raise BadInput(f"A canary has shown that patch {proposal.id} does harm. Reject it, or try it with --shadow.")
+    if (running := look_in(workspace, store)) and not running.ended:
         if running.patch != proposal.id:
             raise BadInput(
                 f"Patch {running.patch} has a canary. End it with `nightschool canary {running.patch} --stop`."
@@ -39,6 +44,10 @@ def start(store: Store, proposal: Proposal, share: float, who: str, why: str) ->
     return canary
 
 
+def has_harmed(store: Store, proposal: Proposal) -> bool:
+    return any(canary.patch == proposal.id and canary.finding == "harm" for canary in store.ledger.canaries())
+
+
 def stop(store: Store, canary: Canary, who: str, reason: str) -> Canary:
     store.ledger.save(canary := canary.but(ended=now(), reason=reason))
     store.ledger.append(AuditEntry(who=who, action="stop canary", subject=canary.patch, why=reason))
@@ -48,10 +57,10 @@ def stop(store: Store, canary: Canary, who: str, reason: str) -> Canary:
 def look(workspace: WorkspaceFolder) -> Canary | None:
     drain(workspace)
     with transaction(workspace) as store:
-        return look_in(store)
+        return look_in(workspace, store)
 
 
-def look_in(store: Store) -> Canary | None:
+def look_in(workspace: WorkspaceFolder, store: Store) -> Canary | None:
     """Brings the latest canary up to date, and ends it if it shows harm or its patch no longer awaits a person."""
     before = next(reversed(store.ledger.canaries()), None)
     if before is None or before.ended:
@@ -60,20 +69,23 @@ def look_in(store: Store) -> Canary | None:
         _arm(store, own, before.started) for own in (before.parent, before.version)
     )
     found = finding(control, patched, before.share) if before.share else "undecided"
-    canary, status = (
-        before.but(finding=found, control=without, patched=within),
-        store.ledger.proposal(before.patch).status,
-    )
-    if status != "pending" or canary.parent != store.ledger.active_version():
+    canary, patch = before.but(finding=found, control=without, patched=within), store.ledger.proposal(before.patch)
+    if (status := patch.status) != "pending" or is_stale(workspace, patch, store.ledger.active_version()):
         # Since then the shares have not been the canary's, so its last figures stand.
         return stop(
             store, before, ITSELF, f"It ended because the patch is {'stale' if status == 'pending' else status}."
         )
+    if found not in ("undecided", before.finding):  # Whichever command sees it, a watching process announces it.
+        write_atomically(news_folder(workspace) / f"{canary.id}-{found}.json", canary.model_dump_json())
     if found == "harm":
         return stop(store, canary, ITSELF, "It was stopped, and no new episode gets the patch.")
     if canary != before:
         store.ledger.save(canary)
     return canary
+
+
+def news_folder(workspace: WorkspaceFolder) -> Path:
+    return workspace.data / "findings"
 
 
 def _arm(store: Store, version: str, since: datetime) -> tuple[Counts, LiveArm]:

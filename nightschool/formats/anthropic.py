@@ -24,6 +24,11 @@ class Anthropic(Format):
         blocks = [block for block in _blocks(items[0]) if block.get("type") in ("text", "tool_use")]
         return super().view([{"role": "assistant", "content": blocks}])
 
+    def is_paused(self, reply: Body) -> bool:
+        blocks = _blocks(reply)
+        unanswered = any(block.get("type") == "server_tool_use" for block in blocks[-1:])
+        return (unanswered or reply.get("stop_reason") == "pause_turn") and not self.view([reply])["tool_calls"]
+
     def effort(self, level: Any) -> Body:
         return {"output_config": {"effort": level}}
 

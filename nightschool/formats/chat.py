@@ -42,7 +42,10 @@ class Chat(Format):
         return item | {"content": stand_in(item["content"])} if item.get("role") == "tool" else item
 
     def only(self, reply: Sequence[Message], calls: Collection[str]) -> list[Message]:
-        return [reply[0] | {"tool_calls": [call for call in reply[0]["tool_calls"] if call.get("id") in calls]}]
+        """Gemini signs its reasoning on the first call alone, so whichever call is now first gets that signature."""
+        first, *rest = (call for call in reply[0]["tool_calls"] if call.get("id") in calls)
+        signed = {key: value for key, value in reply[0]["tool_calls"][0].items() if key == "extra_content"}
+        return [reply[0] | {"tool_calls": [signed | first, *rest]}]
 
     def results(self, answers: Mapping[str, str]) -> list[Message]:
         return [{"role": "tool", "tool_call_id": call, "content": text} for call, text in answers.items()]
@@ -64,6 +67,7 @@ class Chat(Format):
         choices = [choice for event in events for choice in _first_choices(event)]
         deltas = [choice.get("delta") or {} for choice in choices]
         message: Message = {"role": "assistant", "content": _text(deltas, "content")}
+        message |= {key: text for key in ("reasoning_content", "reasoning") if (text := _text(deltas, key))}
         if calls := _calls([piece for delta in deltas for piece in delta.get("tool_calls") or ()]):
             message["tool_calls"] = calls
         if legacy := [delta["function_call"] for delta in deltas if delta.get("function_call")]:

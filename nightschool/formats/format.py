@@ -45,6 +45,10 @@ class Format(ABC):
         """A reply as one chat message, with the calls that the client is to run."""
         return merged([message for message in to_chat(list(items)) if message["role"] == "assistant"])
 
+    def is_paused(self, reply: Body) -> bool:
+        """Whether a response, or an item of a history, is a reply that the provider is still to finish."""
+        return False
+
     def effort(self, level: Any) -> Body:
         """The setting `reasoning_effort`, as this API spells it."""
         return {"reasoning_effort": level}

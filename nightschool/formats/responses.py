@@ -89,6 +89,8 @@ class Responses(Format):
             yield self.event({"type": f"response.{kind}", "sequence_number": number} | rest)
 
     def as_chat(self, request: Body) -> Body:
+        if request.get("conversation") or request.get("prompt"):
+            raise Malformed("A stored `conversation` or `prompt` needs an upstream that speaks the Responses API.")
         messages: list[Message] = [{"role": "system", "content": text}] if (text := self.instructions(request)) else []
         for message in (own for item in self.history(request) for own in chat_messages(item, _images(item))):
             if message.get("tool_calls") and messages and messages[-1]["role"] == "assistant":

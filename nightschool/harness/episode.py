@@ -150,12 +150,12 @@ class Episode:
         self.format, items = of_reply(reply, self.format)
         return await self.review_items(items, usage or getattr(reply, "usage", None))
 
-    async def review_items(self, items: list[Message], usage: Any) -> bool:
+    async def review_items(self, items: list[Message], usage: Any, read_as: Message | None = None) -> bool:
         """Internal: `areview` for a reply that is known to be in the episode's format."""
         with self._survived():
             self._usage += usage if isinstance(usage, Usage) else usage_of(as_message(usage or {}))
         with self._survived():
-            message = self.format.view(items)
+            message = read_as or self.format.view(items)
             text, calls, seconds = text_of(message.get("content")), calls_of(message), time.monotonic() - self._sent_at
             if self._shelf and self._shelf.is_asked(calls):
                 results = self._shelf.answer(calls)
@@ -259,7 +259,8 @@ class Episode:
 
     def _read(self, messages: Sequence[Any]) -> tuple[list[Any], list[Message]]:
         """The caller's own messages, and those of them that are new."""
-        own = self._seen = self._placer.own(messages)
+        given = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+        own = self._seen = self._placer.own(given)
         with self._survived():
             self._begin(own)
             new, self._bookmark = unread(own, self._bookmark)

@@ -239,6 +239,9 @@ class Loop:
         self._next.objections = [progress.phase.do for progress in ahead if progress.phase]
         return False
 
+    def take_record_of(self, other: "Loop") -> None:
+        self._steps = other._steps
+
     def steps(self, start: int = 0) -> tuple[Step, ...]:
         """A user's parting words have no reply, so they get a last step of their own."""
         heard, readings = tuple(self._next.heard), tuple(self._next.readings)

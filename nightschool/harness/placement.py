@@ -44,6 +44,7 @@ class Placer:
         return [own for own in (originals.get(id(message), message) for message in messages) if own is not None]
 
     def request(self, format: Format, own: list[Any], note: str, stand_in: StandIn | None) -> list[Any]:
+        note = "" if own and format.is_paused(as_message(own[-1])) else note
         latest = Addition(len(own) - 1, gist(viewed(own[-1])) if own and (note or stand_in) else "", note)
         # A note is dropped along with a draft that was held. Only one that led to a reply is part of the history.
         if (last := self.latest) and last.note and self._keeps(format) and 0 <= _place_of(last, own) < len(own) - 1:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from nightschool.harness.checkpoint import Checkpoint
 from nightschool.harness.episode import Episode
+from nightschool.harness.history import Bookmark
 from nightschool.harness.loop import Loop
 from nightschool.harness.replay import walked
 from nightschool.traces.chat import Message, calls_of, text_of
@@ -34,6 +35,13 @@ class Resumable(Episode):
                 self._loop.review(text_of(message.get("content")), calls, self._spent(), 0, stood=True)
             elif message["role"] in ("user", "tool", "function"):
                 await self._take_in(message)
+
+    async def rebuild_state(self, messages: Sequence[Message]) -> None:
+        """Takes the state from a transcript that ends with a reply. The record of the steps stays as it is."""
+        recorded, self._loop = self._loop, Loop(self._memory, self._header, self._conventions, self._max_tokens)
+        await self.catch_up(messages)
+        self._loop.take_record_of(recorded)
+        self._bookmark = Bookmark()
 
     def checkpoint(self, whole: bool) -> Checkpoint:
         header = self._header if whole or self._written is None else None

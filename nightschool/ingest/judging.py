@@ -2,7 +2,9 @@
 
 import asyncio
 
-from nightschool.config import BudgetConfig
+from filelock import FileLock, Timeout
+
+from nightschool.config import BudgetConfig, JudgeConfig
 from nightschool.errors import BadInput
 from nightschool.judge.judge import Judge, connect_judge, judge_key
 from nightschool.llm.budget import Budget, OutOfBudget
@@ -17,9 +19,18 @@ BATCH = 32
 
 async def judge_stored(workspace: WorkspaceFolder) -> list[str]:
     """Returns notes for the user."""
-    if (config := workspace.config.judge) is None:
+    if workspace.config.judge is None:
         return []
     drain(workspace)
+    workspace.data.mkdir(exist_ok=True)
+    try:
+        with FileLock(workspace.data / "judge.lock", timeout=0):
+            return await _judge_waiting(workspace, workspace.config.judge)
+    except Timeout:
+        return ["Another process is judging the stored episodes."]
+
+
+async def _judge_waiting(workspace: WorkspaceFolder, config: JudgeConfig) -> list[str]:
     key = judge_key(workspace)
     with transaction(workspace) as store:
         waiting, (episodes, usd) = store.judgements.waiting(key), store.judgements.spent_today()

@@ -119,7 +119,7 @@ class Model:
     def usage(self, counts: Any, model: str | None = None) -> Usage:
         """A response's token counts, priced. `model` is the one that the request named, if that was kept."""
         own = self.config
-        if model and model != own.model.rpartition("/")[2] and not self._local:
+        if model and model != own.model.partition("/")[2].removeprefix("responses/") and not self._local:
             own = ModelConfig(model=f"{own.model.partition('/')[0]}/{model}")
         return usage_of(counts).but(usd=provider.price(own, chat_counts(counts)))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from typing import Any
 
 from nightschool.config import ModelConfig
@@ -26,7 +27,7 @@ class Route:
     async def call(self, body: Body, seconds: float) -> Body:
         request = self._params | body | self.address
         if "model" in body:
-            request["model"] = f"{self.address['model'].rpartition('/')[0]}/{body['model']}".lstrip("/")
+            request["model"] = "".join(re.findall(r"^[^/]+/(?:responses/)?", self.address["model"])) + body["model"]
         if "claude" in request["model"] and "cache_control" not in json.dumps(body, default=str):
             request["cache_control_injection_points"] = [dict(mark) for mark in _CACHE_MARKS]
         try:

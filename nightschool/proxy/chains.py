@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
-from nightschool.formats import RESPONSES
+from nightschool.formats import ANTHROPIC, RESPONSES
 from nightschool.formats.format import Body, Format, Malformed
 from nightschool.formats.responses import is_ours
 from nightschool.proxy.state import State, StateDown
@@ -36,6 +36,9 @@ class Request:
 
     def forwarded(self, prepared: list[Message]) -> Body:
         """The client's body with memory's changes, and without what the upstream has stored."""
+        if self.format is ANTHROPIC and prepared[0]["role"] == "system" != self.history[0]["role"]:
+            system = "\n\n".join(filter(None, [ANTHROPIC.instructions(self.body), prepared[0]["content"]]))
+            return self.body | {"system": system, "messages": prepared[1:]}  # A baseline has added a preface.
         if self.format is not RESPONSES:
             return self.body | {self.format.history_key: prepared}
         start = next((place + 1 for place, item in enumerate(prepared) if item is self.last_stored), 0)

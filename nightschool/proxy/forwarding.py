@@ -25,6 +25,7 @@ _UNFORWARDED = frozenset(
     "accept-encoding connection content-encoding content-length cookie date expect host keep-alive server "
     "set-cookie te trailer transfer-encoding upgrade via".split()
 )
+_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 _UNFORWARDED_FAMILIES = ("access-control-", "proxy-", "x-nightschool-")
 
 
@@ -49,6 +50,7 @@ class Forwarder:
             {ANTHROPIC} if self._anthropic else {RESPONSES} if name != self._model else {CHAT, RESPONSES}
         )
         self.formats = spoken if config.tool_calls in (None, "native") else set()
+        self.answered: set[Format] = set()
         # Look for the address in the same order as litellm, so that a night and the proxy reach the same endpoint.
         named = (os.environ.get(f"{family.upper()}_{suffix}") for suffix in ("BASE_URL", "API_BASE"))
         self._url = urlsplit(config.api_base or next(filter(None, named), f"https://api.{family}.com/v1"))
@@ -66,6 +68,7 @@ class Forwarder:
         async with self._opened("POST", format.route, request, client, "application/json") as response:
             stream = Stream(format) if response.ok and response.content_type == EVENT_STREAM else None
             headers = _forwarded(response.headers)
+            self.answered |= {format} if response.ok else set()
             return answer_from(format, response.status, headers, await _read(response, client, stream), stream)
 
     async def pass_through(self, method: str, route: str, data: bytes, client: Client) -> Answer:
@@ -77,8 +80,11 @@ class Forwarder:
 
     def _defaults(self, format: Format, body: Body) -> Body:
         config, params = self._config, dict(self._config.params)
-        limited = "max_completion_tokens" in body or "max_completion_tokens" in params
-        sampling = {"temperature": config.temperature, format.max_tokens_key: None if limited else config.max_tokens}
+        # OpenAI's own reasoning models refuse the older name, and many other servers know only that.
+        newer = format is CHAT and ("max_completion_tokens" in params or self._url.hostname == "api.openai.com")
+        limit = next(filter(None, [params.pop(key, None) for key in _LIMITS]), config.max_tokens)
+        key = "max_completion_tokens" if newer else format.max_tokens_key
+        sampling = {"temperature": config.temperature, key: None if body.keys() & _LIMITS else limit}
         effort = format.effort(params.pop("reasoning_effort")) if "reasoning_effort" in params else {}
         return {key: value for key, value in sampling.items() if value is not None} | effort | params
 

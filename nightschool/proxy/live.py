@@ -16,6 +16,7 @@ from nightschool.proxy.state import ENDED, State, StateDown
 from nightschool.proxy.upstream import Upstream
 from nightschool.proxy.wire import Refused
 from nightschool.traces.chat import Message
+from nightschool.traces.redact import MASK
 from nightschool.traces.trace import LateScore, Trace, serialised
 from nightschool.workspace import WorkspaceFolder
 
@@ -51,9 +52,14 @@ class LiveEpisodes:
         return len(self._live)
 
     @asynccontextmanager
-    async def serving(self, name: str | None, conversation: list[Message]) -> AsyncIterator[tuple[Live, Relay]]:
-        """The episode of a request. Leaving the block writes it down, so do that before answering the client."""
-        found = name or await self._continued(conversation) or uuid.uuid4().hex
+    async def serving(
+        self, name: str | None, conversation: list[Message], after: object = None
+    ) -> AsyncIterator[tuple[Live, Relay]]:
+        """The episode of a request. Leaving the block writes it down, so do that before answering the client.
+
+        `after` is the id of the response that the request follows, if it names one.
+        """
+        found = name or await self._continued(conversation) or await self._owner(after) or uuid.uuid4().hex
         await self._make_room(found)
         async with self._current(found) as (live, down):
             relay = live.relay = live.relay or self._relay(found)
@@ -131,24 +137,26 @@ class LiveEpisodes:
         elif stamp != live.stamp:
             entries = await self._state.entries(live.name)
             try:
-                live.relay, live.stamp = await self._resumed(list(map(Entry.model_validate_json, entries))), stamp
+                live.relay, live.stamp = await self._resumed(entries), stamp
             except Exception as error:  # The transcript still has most of it.
                 live.relay, live.stamp = self._relay(live.name), None
                 live.relay.fault(error)
 
-    async def _resumed(self, entries: list[Entry]) -> Relay:
+    async def _resumed(self, texts: list[str]) -> Relay:
+        entries = list(map(Entry.model_validate_json, texts))
         headers = [entry.checkpoint.header for entry in entries if entry.checkpoint and entry.checkpoint.header]
         version = await asyncio.to_thread(self._workspace.production.version, headers[-1].version or "")
         relay = Relay(version, headers[-1], self._workspace, self._upstream)
-        relay.resume(entries)
+        relay.resume(entries, masked=any(MASK in text for text in texts))
         return relay
 
     async def _write(self, live: Live, relay: Relay) -> None:
         whole, stamp = live.unwritten or live.stamp is None, uuid.uuid4().hex
         try:
             entry = self._workspace.redactor.json(serialised(relay.entry(whole)))
-            await self._state.append(live.name, entry, stamp, whole, live.waits_at)
-            live.stamp, live.unwritten = stamp, False
+            before = await self._state.append(live.name, entry, stamp, whole, live.waits_at)
+            # If another proxy has written meanwhile, this copy matches no stamp, and is read again before its next use.
+            live.stamp, live.unwritten = stamp if whole or before == live.stamp else "", False
         except Exception as error:
             live.unwritten = True
             relay.fault(error)
@@ -167,6 +175,16 @@ class LiveEpisodes:
         if name is None and (own := next((live for live in copies if live.waits_at in keys), None)):
             name, own.waits_at = own.name, None
         return name
+
+    async def own(self, response: object, name: str) -> None:
+        with suppress(StateDown):
+            await self._state.put(f"owner:{response}", name)
+
+    async def _owner(self, response: object) -> str | None:
+        """A proxy that has restarted no longer has the conversation behind a response's id."""
+        with suppress(StateDown):
+            return await self._state.get(f"owner:{response}") if response else None
+        return None
 
     async def _make_room(self, name: str) -> None:
         if name in self._live or len(self._live) < MAX_LIVE:

@@ -67,6 +67,7 @@ class Relay:
         self._written_aside, self._stepped, self._counted_faults = Usage(), False, 0
         self._recalled = self._length = 0
         """How many steps came from the transcript of a first request, and how long the last request's history was."""
+        self._masked = False
         self.held, self.waited = 0, 0.0
         """The replies that memory has held back, and the seconds spent waiting for the upstream."""
         self.episode = self._open(())
@@ -82,11 +83,12 @@ class Relay:
         about: dict[str, Any] = {"failure": self.failure, "recalled": self._recalled, "length": self._length}
         return Entry.model_construct(aside=aside, checkpoint=checkpoint, **about)
 
-    def resume(self, entries: Sequence[Entry]) -> None:
+    def resume(self, entries: Sequence[Entry], masked: bool) -> None:
         """Call it on a new relay that has the header of the episode's entries."""
         last = next(entry for entry in reversed(entries) if entry.checkpoint)
         self.episode, self._has_tools = self._open(self._header.tools), bool(self._header.tools)
         self.episode.resume([entry.checkpoint for entry in entries if entry.checkpoint])
+        self._masked = masked
         self.failure, self._recalled, self._length = last.failure, last.recalled, last.length
         self._steps, self._counted_faults = self.episode.replies - self._recalled, len(self.episode.faults)
         self._aside = self._written_aside = sum((entry.aside for entry in entries), Usage())
@@ -149,6 +151,8 @@ class Relay:
         try:
             self._begin(request)
             await self._catch_up(request)
+            if self._masked:
+                await self._unmask(request)
         except Exception as error:
             self.fault(error)
         if self._may_hold():
@@ -160,10 +164,14 @@ class Relay:
         self.episode.format = format
         while self._steps != self._max_steps:
             answer = await self._draft(request, client)
-            if answer.reply is None:
+            if answer.reply is None and answer.status < 300 and not client.pour:  # It may hold a call, unchecked.
+                raise Refused(502, "The upstream's answer was cut short or could not be read. Send the request again.")
+            if answer.reply is None or format.is_paused(answer.response):
+                self._aside += answer.usage
                 return answer
             self._steps += 1
-            if await self.episode.review_items(self._as_read(answer.reply, body), answer.usage) or client.pour:
+            read = self._as_read(format.view(answer.reply), body) if self._acts_in_text(body) else None
+            if await self.episode.review_items(answer.reply, answer.usage, read) or client.pour:
                 return answer
             self.held += 1
             if reads := self.episode.released(answer.reply):
@@ -183,8 +191,18 @@ class Relay:
                 if answer.status < 400 or not self.episode.adapts_to(answer.text):
                     return answer
 
-    def _as_read(self, reply: list[Message], body: Body) -> list[Message]:
-        return [with_calls(reply[0], text_of(reply[0].get("content")))] if _acts_in_text(body) else reply
+    def _as_read(self, reply: Message, body: Body) -> Message:
+        return with_calls(reply, text_of(reply.get("content"))) if self._acts_in_text(body) else reply
+
+    def _acts_in_text(self, body: Body) -> bool:
+        stops = body.get("stop") or body.get("stop_sequences")
+        signs = (
+            str(stop).strip().startswith(OBSERVATION[:-1]) for stop in (stops if isinstance(stops, list) else [stops])
+        )
+        return not body.get("tools") and (self._config.require_agent().calls_in_text or any(signs))
+
+    def _schemas(self, body: Body) -> Any:
+        return [{"name": PYTHON}] if self._acts_in_text(body) else body.get("tools") or body.get("functions") or ()
 
     def _may_hold(self) -> bool:
         memory = self.version.memory
@@ -195,13 +213,13 @@ class Relay:
 
     def _is_aside(self, request: Request) -> bool:
         """Say whether this is a side call outside the agent's tool loop, such as a summary. It is not a step."""
-        if not self._has_tools or _schemas(request.body):
+        if not self._has_tools or self._schemas(request.body):
             return False
         return not any(message["role"] in ("tool", "function") for message in chat_view(request.history))
 
     def _begin(self, request: Request) -> None:
         """Restart the episode at the first request that has tools. Any requests before it count as side calls."""
-        schemas = _schemas(request.body)
+        schemas = self._schemas(request.body)
         if not self._has_tools and (schemas or not self._length):
             self._has_tools = bool(schemas)
             self._header = self._header.but(instructions=request.format.instructions(request.body))
@@ -214,7 +232,8 @@ class Relay:
 
     async def _catch_up(self, request: Request) -> None:
         """Reads what the history has beyond this relay's last reply, when another process has served part of it."""
-        known, self._length = self._length, len(request.history)
+        # A shorter history is a trimmed one or a sub-agent's. What follows it has been seen all the same.
+        known, self._length = self._length, max(self._length, len(request.history))
         if self._header.source != "production":
             return
         new = chat_view(request.history[known:])
@@ -222,10 +241,19 @@ class Relay:
         replies = [place for place, run in enumerate(runs) if run[0]["role"] == "assistant"]
         if missed := replies[bool(known) :]:
             for place in missed:
-                runs[place] = self._as_read([merged(runs[place])], request.body)
+                runs[place] = [self._as_read(merged(runs[place]), request.body)]
             first = replies[0] + 1 if missed != replies else 0
             await self.episode.catch_up([message for run in runs[first : missed[-1] + 1] for message in run])
             self._recalled = self._recalled if known else self.episode.replies
+
+    async def _unmask(self, request: Request) -> None:
+        """Redaction has taken values out of the steps that were resumed, and memory needs the real ones."""
+        self._masked, messages = False, list[Message]()
+        for replies, run in groupby(chat_view(request.history), lambda message: message["role"] == "assistant"):
+            own = list(run)
+            messages += [self._as_read(merged(own), request.body)] if replies else own
+        end = max((place + 1 for place, message in enumerate(messages) if message["role"] == "assistant"), default=0)
+        await self.episode.rebuild_state(messages[:end])
 
     async def _send(self, request: Request, prepared: list[Message], client: Client) -> Answer:
         began = time.monotonic()
@@ -257,12 +285,3 @@ class Relay:
             "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
         }
         return answer_with(request.format, request.format.from_chat(completion), request.body, Usage())
-
-
-def _acts_in_text(body: Body) -> bool:
-    stops = body.get("stop") if isinstance(body.get("stop"), list) else [body.get("stop")]
-    return not body.get("tools") and any(str(stop).strip().startswith(OBSERVATION[:-1]) for stop in stops or ())
-
-
-def _schemas(body: Body) -> Any:
-    return [{"name": PYTHON}] if _acts_in_text(body) else body.get("tools") or body.get("functions") or ()

@@ -77,23 +77,18 @@ def client_of(request: web.Request) -> Client:
 
 
 def model_routes(prefix: str, step: Step, upstream: Callable[[web.Request], Upstream]) -> list[web.RouteDef]:
-    """A route for each format, and one that passes the rest of the API through."""
+    """A request in one of the formats is a step, even with a stray slash. The rest of the API passes through."""
 
-    async def other(request: web.Request) -> web.Response:
-        route = request.match_info["route"]
+    async def handle(request: web.Request) -> web.StreamResponse:
+        route = "/".join(filter(None, request.match_info["route"].split("/")))
+        if request.method == "POST" and (format := next((own for own in FORMATS if own.route == route), None)):
+            return await step(request, format)
         if not re.fullmatch(r"[\w.:@/-]+", route, re.ASCII) or ".." in route:
             raise web.HTTPNotFound
         answer = await upstream(request).pass_through(request.method, route, await request.read(), client_of(request))
         return web.Response(status=answer.status, headers=answer.headers, body=answer.content)
 
-    def handler(format: Format) -> Handler:
-        async def handle(request: web.Request) -> web.StreamResponse:
-            return await step(request, format)
-
-        return handle
-
-    steps = [web.post(f"{prefix}/v1/{format.route}", handler(format)) for format in FORMATS]
-    return [*steps, web.route("*", prefix + "/v1/{route:.+}", other)]
+    return [web.route("*", prefix + "/v1/{route:.+}", handle)]
 
 
 class Exchange:

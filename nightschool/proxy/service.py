@@ -11,6 +11,7 @@ from aiohttp import web
 from nightschool.config import expanded
 from nightschool.contract import Score
 from nightschool.errors import BadInput
+from nightschool.formats import RESPONSES
 from nightschool.formats.format import Format, chat_view
 from nightschool.production import REFRESH_SECONDS
 from nightschool.proxy.chains import Chains
@@ -81,10 +82,13 @@ def _routes(workspace: WorkspaceFolder, episodes: LiveEpisodes, upstream: Upstre
         name, raw = _name(request), await request.read()
         with metrics.timing() as timed:
             asked = await chains.request(format, parse_object(raw))
-            async with episodes.serving(name, [] if name else chat_view(asked.history)) as (live, relay):
+            conversation, after = [] if name else chat_view(asked.history), asked.body.get("previous_response_id")
+            async with episodes.serving(name, conversation, after) as (live, relay):
                 timed(relay)
                 answer = await (exchange := Exchange(request, relay)).answer(asked, chains)
                 live.reply = None if name or answer.reply is None else format.view(answer.reply)
+                if live.reply and format is RESPONSES:
+                    await episodes.own(answer.response.get("id"), live.name)
         return await exchange.respond(answer)
 
     def active() -> str:

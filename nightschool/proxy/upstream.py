@@ -33,7 +33,7 @@ _PARAMETERS = frozenset(
     "parallel_tool_calls presence_penalty reasoning_effort response_format seed stop temperature thinking "
     "tool_choice tools top_k top_logprobs top_p".split()
 )
-_NO_SUCH_THING = re.compile(r"(?i)model_not_found|previous.response|item with id")
+_NO_SUCH_THING = re.compile(r"(?i)model_not_found|previous.response|with id")
 """A 404 from a server that does have the route."""
 _COUNTERS = ("messages/count_tokens", "responses/input_tokens")
 
@@ -52,7 +52,7 @@ class Upstream:
         if not (forwarder and self._forwards(format)):
             return await self._translated(format, request.whole(prepared))
         answer = await self._forwarded(forwarder, format, request.forwarded(prepared), client)
-        if _is_unspoken(format, answer):
+        if _is_unspoken(forwarder, format, answer):
             answer = await self._translated(format, request.whole(prepared))
             forwarder.formats.discard(format)
         return answer
@@ -140,7 +140,7 @@ class NightUpstream(Upstream):
                 answer = await forwarder.send(format, body, replace(client, pour=None))
             except Refused as refusal:
                 raise TimeoutError if refusal.status == 504 else CallFailed(str(refusal), refusal.status) from None
-            if answer.reply is None and not _is_unspoken(format, answer):
+            if answer.reply is None and not _is_unspoken(forwarder, format, answer):
                 raise _Unanswered(answer)
             usage = model.usage(answer.response.get("usage"), forwarder.named(body)["model"])
             model.budget.charge(usage if answer.reply is not None else Usage())
@@ -169,11 +169,12 @@ class _Unanswered(Exception):
         self.status_code, self.litellm_response_headers = answer.status if answer.status >= 300 else 502, answer.headers
 
 
-def _is_unspoken(format: Format, answer: Answer) -> bool:
+def _is_unspoken(forwarder: Forwarder, format: Format, answer: Answer) -> bool:
     """Many servers that are compatible with OpenAI have no Responses API, and some of its models have nothing else."""
     if format is CHAT:
         return answer.status in (400, 404) and failures.wants_responses_api(answer.text)
-    return answer.status in (404, 405, 501) and format is RESPONSES and not _NO_SUCH_THING.search(answer.text)
+    missing = answer.status in (404, 405, 501) and format not in forwarder.answered
+    return missing and format is RESPONSES and not _NO_SUCH_THING.search(answer.text)
 
 
 @asynccontextmanager

@@ -88,7 +88,8 @@ class Stream:
 
     def feed(self, data: bytes) -> None:
         *lines, self._rest = (self._rest + data).split(b"\n")
-        for payload in filter(None, (line[5:].strip() for line in lines if line.startswith(b"data:"))):
+        payloads = (line[5:].strip() for line in lines if line.startswith(b"data:"))
+        for payload in (payload for payload in payloads if payload.startswith((b"{", b"["))):  # The rest are pings.
             try:
                 self.finished |= payload == b"[DONE]" or self._take(json.loads(payload))
             except _UNREADABLE:

@@ -49,10 +49,13 @@ class Contents:
     means: list[tuple[str, str, int, float]]
     evaluation: Run | None
     failures: Failures | None
-    """Those of the last night that diagnosed any, unless more traces have come in since."""
+    """Those of the last night that diagnosed any, or else of the stored traces."""
     cited: dict[str, TraceView]
     pairs: list[Pair]
     judged: Judged | None
+    behind: bool
+    """Whether traces have come in since that night."""
+    newer: Failures | None = None
 
 
 def gather(workspace: WorkspaceFolder, standing: Callable[[list[Run]], list[Run]], stale: Collection[str]) -> Contents:
@@ -61,9 +64,8 @@ def gather(workspace: WorkspaceFolder, standing: Callable[[list[Run]], list[Run]
         runs, proposals, audit = standing(store.ledger.runs()), store.ledger.proposals(), store.ledger.audit()
         version = store.ledger.active_version() or workspace.versions.active().id
         last = next((run for run in reversed(runs) if diagnosed(run)), None)
-        failures = (
-            Failures.of(last, store.episodes.lost()) if last and not store.episodes.arrived_after(last.id) else None
-        )
+        failures = Failures.of(last, store.episodes.lost()) if last else None
+        behind = last is not None and store.episodes.arrived_after(last.id)
         pending = sorted((p for p in reversed(proposals) if p.status == "pending"), key=lambda p: p.id in stale)
         newest = next((run.candidates for run in reversed(runs) if run.candidates), ())
         featured = [*pending, *(p for p in proposals if p.id in newest and p.status != "pending")][:FEATURED]
@@ -94,12 +96,14 @@ def gather(workspace: WorkspaceFolder, standing: Callable[[list[Run]], list[Run]
         cited=cited,
         pairs=pairs,
         judged=judged,
+        behind=behind,
     )
 
 
 def with_failures(workspace: WorkspaceFolder, contents: Contents, failures: Failures) -> Contents:
     with transaction(workspace) as store:
-        return replace(contents, failures=failures, cited=contents.cited | _cited(store, failures.largest[:CLUSTERS]))
+        shown = replace(contents, cited=contents.cited | _cited(store, failures.largest[:CLUSTERS]))
+    return replace(shown, newer=failures) if contents.failures else replace(shown, failures=failures)
 
 
 def diagnosed(run: Run) -> bool:

@@ -47,7 +47,10 @@ class Review:
         )
         decisions = [e for e in ledger.audit() if e.subject in (proposal.id, proposal.version) and e.action in _DECIDED]
         history = [
-            *(("Other test", f"{p.id} in {p.run}, {p.status}. {p.verdict.reason if p.verdict else ''}") for p in same),
+            *(
+                ("Other test", f"{p.id} in {p.run}, {p.status}. {p.verdict.reason if p.verdict else ''}")
+                for p in [*same][-3:]
+            ),
             *(("Canary", str(canary)) for canary in ledger.canaries() if canary.patch == proposal.id),
             *((_DECIDED[e.action], f"{e.who}, {e.at:%Y-%m-%d %H:%M} UTC. {e.why}".strip()) for e in decisions),
         ]

@@ -8,8 +8,9 @@ from nightschool.evaluation import canary as canaries
 from nightschool.ingest.judging import judge_stored
 from nightschool.ingest.scoring import score_spooled
 from nightschool.results.canary import CanaryResult
-from nightschool.review.notifications import announce_canary
+from nightschool.review.notifications import announce_canaries
 from nightschool.review.replay import replayed
+from nightschool.review.status import note_stale_patches
 from nightschool.store.database import transaction
 from nightschool.store.intake import drain
 from nightschool.workspace import WorkspaceFolder
@@ -27,9 +28,10 @@ def canary(
     if share is not None and not 0.01 <= share <= 0.9:
         raise BadInput("The share must be from 0.01 to 0.9, such as 0.1 for a tenth of the episodes.")
     drain(workspace)
+    note_stale_patches(workspace, always=False)
     notes, why = [] if stop else _score(workspace), workspace.redactor.text(why)
     with transaction(workspace) as store:
-        proposal, _ = store.ledger.proposal(patch), canaries.look_in(store)
+        proposal, _ = store.ledger.proposal(patch), canaries.look_in(workspace, store)
         own = next((own for own in reversed(store.ledger.canaries()) if own.patch == proposal.id), None)
         if stop and own is None:
             raise BadInput(f"Patch {proposal.id} has no canary. `nightschool status` shows the one that runs.")
@@ -37,7 +39,7 @@ def canary(
             own = canaries.stop(store, own, who, f"It was stopped by {who}. {why}".strip())
         elif share or shadow or own is None:
             workspace.versions.load(proposal.version)  # Refuses a folder that was edited since the gate saw it.
-            own = canaries.start(store, proposal, 0 if shadow else share or canaries.DEFAULT_SHARE, who, why)
+            own = canaries.start(workspace, store, proposal, 0 if shadow else share or canaries.DEFAULT_SHARE, who, why)
         traces = [] if own.share else store.episodes.traces(store.episodes.served(own.parent, own.started, SHADOWED))
     shadowed = [trace for trace in traces if not own.ended or trace.started < own.ended]
     seen = replayed(workspace, workspace.versions.load(own.version).memory, shadowed) if shadowed else None
@@ -46,14 +48,14 @@ def canary(
 
 def watch_once(workspace: WorkspaceFolder, say: Callable[[str], None]) -> None:
     """Scores and stores the episodes that have come in, and tells people once of harm or of a gain."""
-    if workspace.versions.share() is None:
-        return
-    drain(workspace)
     try:
-        _score(workspace)
+        if workspace.versions.share():
+            drain(workspace)
+            _score(workspace)
     finally:  # A judge that is down must not keep the other scores from stopping a harmful patch.
-        if (found := canaries.look(workspace)) and found.finding != "undecided":
-            announce_canary(workspace, found, say)
+        if workspace.versions.share():
+            canaries.look(workspace)
+        announce_canaries(workspace, say)
 
 
 async def watch(workspace: WorkspaceFolder, say: Callable[[str], None]) -> None:

@@ -3,6 +3,7 @@
 from nightschool.components.patches import touches_pinned
 from nightschool.components.versions import Version
 from nightschool.errors import BadInput
+from nightschool.evaluation.canary import has_harmed
 from nightschool.records.runs import AuditEntry, Proposal
 from nightschool.runs.staleness import current_fingerprint
 from nightschool.store.active import rolled_back
@@ -30,6 +31,8 @@ def apply(workspace: WorkspaceFolder, patch: str, fingerprint: str, who: str, wh
             return proposal, False
         if objection := _objection_to(proposal, store.ledger.active_version(), fingerprint):
             raise BadInput(f"Patch {proposal.id} cannot be approved: {objection}")
+        if has_harmed(store, proposal) and not why.strip():
+            raise BadInput(f"A canary has shown that patch {proposal.id} does harm. To approve it anyway, say --why.")
         if pinned := touches_pinned(proposal.patch, workspace.config.memory.pinned):
             raise BadInput(
                 f"Patch {proposal.id} changes {', '.join(pinned)}, which memory.pinned now protects. "

@@ -23,7 +23,7 @@ def write_report(workspace: WorkspaceFolder, out: Path | None = None) -> Path:
     note_stale_patches(workspace, always=True)
     look(workspace)
     contents = gather(workspace, partial(as_they_stand, workspace), read_state(workspace).stale)
-    if contents.traces and not contents.failures and (stored := _stored_failures(workspace)):
+    if contents.traces and (contents.behind or not contents.failures) and (stored := _stored_failures(workspace)):
         contents = with_failures(workspace, contents, stored)
     write_atomically(path, render(contents))
     return path

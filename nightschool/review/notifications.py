@@ -6,14 +6,14 @@ import os
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.client import HTTPException
 from typing import Any
 
 from filelock import FileLock
 
 from nightschool.errors import NightschoolError, RunFailed
-from nightschool.files import write_atomically
+from nightschool.evaluation.canary import news_folder
 from nightschool.records.canary import Canary
 from nightschool.report.review import points
 from nightschool.review.status import read_state, record_attempt
@@ -41,10 +41,11 @@ def announced(workspace: WorkspaceFolder, say: Say) -> Iterator[None]:
         raise
     record_attempt(workspace)
     announce_pending(workspace, say)
+    announce_canaries(workspace, say)
 
 
-def announce_failure(workspace: WorkspaceFolder, error: str, say: Say) -> None:
-    record_attempt(workspace, error)
+def announce_failure(workspace: WorkspaceFolder, error: str, say: Say, began: bool = False) -> None:
+    record_attempt(workspace, error, began)
     # Chat services read `text` as markup, so the error, which may quote a model or a tool, stays out of it.
     _post(workspace, {"event": "failed", "text": "A night failed. See `nightschool status`.", "error": error}, say)
 
@@ -68,13 +69,19 @@ def announce_pending(workspace: WorkspaceFolder, say: Say) -> None:
         say(f"The webhook was not told: {error}")
 
 
-def announce_canary(workspace: WorkspaceFolder, canary: Canary, say: Say) -> None:
-    if not (told := workspace.data / "announced" / f"{canary.id}-{canary.finding}").exists():
-        write_atomically(told, "")
-        say(str(canary))
-        then = "It was stopped." if canary.ended else "It awaits approval."
-        text = f"The canary of patch {canary.patch} shows {'a gain' if canary.finding == 'gain' else 'harm'}. {then}"
-        _post(workspace, {"event": "canary", "text": text, "patch": canary.patch, "finding": canary.finding}, say)
+def announce_canaries(workspace: WorkspaceFolder, say: Say) -> None:
+    """Announces each finding once. Moving its file decides which of several processes does."""
+    for news in news_folder(workspace).glob("*.json"):
+        with suppress(FileNotFoundError):
+            told = (kept := news.with_suffix(".told")).exists()
+            canary = Canary.model_validate_json(news.replace(kept).read_bytes())
+            found = "a gain. It awaits approval" if canary.finding == "gain" else "harm. It was stopped"
+            text = f"The canary of patch {canary.patch} shows {found}."
+            if not told:
+                say(text)
+                _post(
+                    workspace, {"event": "canary", "text": text, "patch": canary.patch, "finding": canary.finding}, say
+                )
 
 
 def _post(workspace: WorkspaceFolder, event: dict[str, Any], say: Say) -> bool:

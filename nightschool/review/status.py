@@ -49,7 +49,7 @@ def status(workspace: WorkspaceFolder) -> Status:
     note_stale_patches(workspace, always=False)
     with transaction(workspace) as store:  # One transaction, because each one may have to wait for a running night.
         state, warnings = _read(workspace, store, spooled), alerts(store, workspace.config.agent)
-        canary, judged, audit = look_in(store), store.judgements.summary(), store.ledger.audit()
+        canary, judged, audit = look_in(workspace, store), store.judgements.summary(), store.ledger.audit()
     approvals = [entry.who for entry in audit if entry.action == "approve" and entry.version == state.version]
     return Status(
         version=state.version,
@@ -93,8 +93,7 @@ def review_of(workspace: WorkspaceFolder, store: Store, patch: Proposal) -> Revi
 
 def as_they_stand(workspace: WorkspaceFolder, runs: list[Run]) -> list[Run]:
     """A run that was killed could not say so. Only the one that holds the lock is still running."""
-    alive = max((run for run in runs if run.status == "running"), key=lambda run: run.started, default=None)
-    alive = alive if alive and is_held(workspace) else None
+    alive = runs[-1] if runs and runs[-1].status == "running" and is_held(workspace) else None
     killed = {"status": "interrupted", "cause": "Its process died. Finished work is kept, and the next one resumes it."}
     return [run.but(**killed) if run.status == "running" and run is not alive else run for run in runs]
 
@@ -102,7 +101,7 @@ def as_they_stand(workspace: WorkspaceFolder, runs: list[Run]) -> list[Run]:
 def show(workspace: WorkspaceFolder, id: str) -> PatchDetails:
     note_stale_patches(workspace, always=True)
     with transaction(workspace) as store:
-        look_in(store)
+        look_in(workspace, store)
         review = review_of(workspace, store, patch := store.ledger.proposal(id))
     folder = workspace.versions.folder / patch.version
     about = {name: getattr(patch, name) for name in ("parent", "version", "rationale", "diagnosis", "effects")}
@@ -115,25 +114,27 @@ def _spooled(workspace: WorkspaceFolder) -> list[str]:
 
 
 def _read(workspace: WorkspaceFolder, store: Store, spooled: list[str]) -> WorkspaceState:
-    night, failure = store.ledger.last_run("night"), workspace.data / _FAILURE
+    nights = [run for run in as_they_stand(workspace, store.ledger.runs()) if run.kind == "night"]
+    failure = workspace.data / _FAILURE
     version = store.ledger.active_version() or workspace.versions.active().id
     pending = [proposal for proposal in store.ledger.proposals() if proposal.status == "pending"]
     return WorkspaceState(
         version=version,
         pending=pending,
         traces=store.episodes.count_with(spooled),
-        last_night=night and as_they_stand(workspace, [night])[0],
+        last_night=nights[-1] if nights else None,
         stale=[proposal.id for proposal in pending if is_stale(workspace, proposal, version)],
         failure=failure.read_text("utf-8") if failure.exists() else "",
     )
 
 
-def record_attempt(workspace: WorkspaceFolder, failure: str = "") -> None:
+def record_attempt(workspace: WorkspaceFolder, failure: str = "", began: bool = False) -> None:
+    """`began` is for a night that is known to have a run, although that run could not record the failure."""
     with suppress(OSError):  # The failure may be a full disk, and must still be reported.
         write_atomically(workspace.data / _FAILURE, failure and f"{now():%Y-%m-%d %H:%M} UTC: {failure}")
-    if failure:
+    if failure and not began:
         with suppress(OSError, NightschoolError), transaction(workspace) as store:
             last, runs = store.ledger.last_run("night"), store.ledger.runs()
-            if not (last and (last.status == "running" or last.error == failure)):  # It failed before it began.
+            if not (last and last.error == failure):  # It failed before it began.
                 name = f"attempt-{sum(not run.fingerprint for run in runs) + 1}"
                 store.ledger.save(Run(id=name, status="failed", parent="", fingerprint="", error=failure))

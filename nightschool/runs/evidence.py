@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from nightschool.components.memory import Memory
 from nightschool.contract import Task
+from nightschool.envs.recorded.recordings import Recordings
 from nightschool.harness.replay import Replayer
 from nightschool.meta.evidence import Evidence
 from nightschool.store.database import Store, transaction
@@ -14,11 +15,17 @@ SAMPLE = 2000
 
 
 def load_evidence(
-    workspace: WorkspaceFolder, memory: Memory, ids: Sequence[str], unsaved: Iterable[Task] = ()
+    workspace: WorkspaceFolder, memory: Memory, ids: Sequence[str], unsaved: Iterable[Task] | None = None
 ) -> Evidence:
-    """`unsaved` are held-out and test tasks whose split no run has stored yet."""
+    """`unsaved` are held-out and test tasks whose split no run has stored yet. A run passes None."""
     with transaction(workspace) as store:
-        traces, sealed = store.episodes.traces(ids), sealed_tasks(workspace, store, unsaved)
+        traces, sealed = store.episodes.traces(ids), sealed_tasks(workspace, store, unsaved or ())
+        training = [task for task, split in store.ledger.splits()[0].items() if split == "train"]
+    if unsaved is None and workspace.config.environment == "recorded":
+        # Any other log is of a sealed task, or may become so. Their openings say nothing, since many are a greeting.
+        tasks = Recordings.load(workspace).by_task
+        taught = {trace.id for name in training for trace in tasks.get(name, ())}
+        traces, sealed = [t for t in traces if t.source == "rollout" or t.id in taught], (sealed[0], [])
     return Evidence(memory, traces, Replayer(workspace.config.tools, workspace.config.memory.max_tokens), *sealed)
 
 

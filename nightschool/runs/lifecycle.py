@@ -124,6 +124,7 @@ def _resume_or_start(
             last = last.but(episodes=episodes, usage=usage)
             if kind != "propose" and (last.parent, last.fingerprint) == (parent.id, fingerprint):
                 run = last.but(status="running", error="", cause="")
+                store.ledger.move_to_end(run.id)
                 observer.say(f"Resuming {run.id}: {episodes} episodes are already done.")
             else:
                 store.ledger.save(last.but(status="abandoned"))

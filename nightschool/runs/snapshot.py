@@ -21,4 +21,4 @@ def refresh_recordings(workspace: WorkspaceFolder) -> None:
         scores = store.episodes.scores(store.episodes.logged(MAX_EPISODES))
         changed = len(scores.items() - {(trace.id, trace.score) for trace in old.traces})
         if changed and (changed >= GROWTH * len(old.traces) or len(old.by_task) < 3 * MIN_TASKS):
-            Recordings(store.episodes.traces(store.episodes.logged(MAX_EPISODES))).save(workspace)
+            Recordings(store.episodes.traces(store.episodes.logged(MAX_EPISODES)), old.names).save(workspace)

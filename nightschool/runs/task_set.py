@@ -21,6 +21,7 @@ _BEHAVIOUR: dict[str, Any] = _SAMPLING | {
     "conversation": True,
     "placement": True,
     "keep_model": True,
+    "calls_in_text": True,
     "side": _SAMPLING,
 }
 

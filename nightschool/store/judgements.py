@@ -16,7 +16,7 @@ class Judgements(Queries):
         """The episodes that this judge has still to see: a sample of the scored ones, then the others, newest first."""
         unseen = f"""{_STORED} AND NOT EXISTS (
             SELECT 1 FROM judgements j WHERE j.episode = traces.id AND j.key = $1 AND j.events = traces.events)"""
-        checked = f"SELECT count(*) FROM judgements JOIN traces ON episode = id WHERE key = ? AND {_TRUE}"
+        checked = f"SELECT count(DISTINCT id) FROM judgements JOIN traces ON episode = id WHERE key = ? AND {_TRUE}"
         sample = f"SELECT id FROM traces WHERE {unseen} AND {_TRUE} ORDER BY hash(id) LIMIT $2"
         others = f"SELECT id FROM traces WHERE {unseen} AND NOT ({_TRUE}) ORDER BY seq DESC"
         return [*self._column(sample, key, max(0, CHECKED - self._column(checked, key)[0])), *self._column(others, key)]
@@ -28,7 +28,7 @@ class Judgements(Queries):
 
     def add(self, episode: str, key: str, judged: Trace | None, usd: float | None) -> None:
         """An unusable answer is stored too, so that it is not paid for again."""
-        query = "INSERT OR REPLACE INTO judgements SELECT id, ?, events, ?, ?, epoch(now()) FROM traces WHERE id = ?"
+        query = "INSERT INTO judgements SELECT id, ?, events, ?, ?, epoch(now()) FROM traces WHERE id = ?"
         self._rows(query, key, judged and judged.score, usd, episode)
         if judged:
             query = f"UPDATE traces SET score = ?, feedback = ?, judge = ? WHERE id = ? AND NOT ({_TRUE})"
@@ -40,7 +40,7 @@ class Judgements(Queries):
         ((compared, agreed, true, judged),) = self._rows(
             f"""SELECT count(*), count(*) FILTER ((j.score = 1) = (traces.score = 1)),
                        count(*) FILTER (traces.score = 1), count(*) FILTER (j.score = 1)
-                FROM judgements j JOIN traces ON episode = id
+                FROM judgements j JOIN traces ON episode = id AND j.events = traces.events
                 WHERE {_TRUE} AND j.score IS NOT NULL AND key = (SELECT arg_max(key, made) FROM judgements)"""
         )
         found = Judged(scores=scores, compared=compared, agreed=agreed, true_passes=true, judged_passes=judged)

@@ -20,6 +20,10 @@ class Ledger(Queries):
         rows = self._rows("SELECT body FROM runs WHERE starts_with(id, ?) ORDER BY seq DESC LIMIT 1", kind)
         return Run.model_validate_json(rows[0][0]) if rows else None
 
+    def move_to_end(self, run: str) -> None:
+        """A resumed run comes after whatever happened since it was left."""
+        self._rows("UPDATE runs SET seq = nextval('arrival') WHERE id = ?", run)
+
     def proposals(self) -> list[Proposal]:
         rows = self._rows("SELECT body FROM patches ORDER BY seq")
         return [Proposal.model_validate_json(body) for (body,) in rows]

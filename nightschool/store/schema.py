@@ -30,7 +30,7 @@ MIGRATIONS = [
     """,
     """
     ALTER TABLE traces ADD COLUMN judge TEXT;
-    CREATE TABLE judgements (episode TEXT PRIMARY KEY, key TEXT, events INT, score DOUBLE, usd DOUBLE, made DOUBLE);
+    CREATE TABLE judgements (episode TEXT, key TEXT, events INT, score DOUBLE, usd DOUBLE, made DOUBLE);
     CREATE TABLE canaries (id TEXT PRIMARY KEY, seq BIGINT DEFAULT nextval('arrival'), body TEXT);
     """,
 ]

@@ -31,6 +31,7 @@ _READING_SUBCOMMANDS = frozenset(
 )
 _OPTIONS_WITH_VALUES = ("-C", "-c", "-n", "--namespace", "--context", "--prefix")
 _WRAPPERS = ("sudo", "time", "nohup", "env")
+_PROCESS_STARTERS = ("check_call", "check_output")
 _PURE_FUNCTIONS = frozenset(
     "abs all any bool dict enumerate float int isinstance len list max min print range repr round set sorted str sum "
     "tuple type zip".split()
@@ -60,7 +61,7 @@ def in_shell(script: str) -> list[Command]:
     return commands
 
 
-def in_python(code: str, reads: Callable[[str], bool]) -> list[Command]:
+def in_python(code: str, reads: Callable[[str], bool], ends: Callable[[str], bool]) -> list[Command]:
     """The functions that the code calls, without those that only compute. `reads` judges one by its name."""
     try:
         tree = ast.parse(code) if len(code) <= MAX_SCRIPT_LENGTH else None
@@ -72,7 +73,12 @@ def in_python(code: str, reads: Callable[[str], bool]) -> list[Command]:
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
         name = getattr(call.func, "id", None) or getattr(call.func, "attr", "")
         opens_to_read = name == "open" and isinstance(call.func, ast.Name) and len(call.args + call.keywords) == 1
-        if not (opens_to_read or (isinstance(call.func, ast.Name) and name in _PURE_FUNCTIONS)):
+        owner = getattr(getattr(call.func, "value", None), "id", "") if isinstance(call.func, ast.Attribute) else None
+        if owner == "subprocess" or name in _PROCESS_STARTERS:
+            commands.append(Command(name, True))
+        elif ends(name):  # Only a plain function ends the episode. `pool.submit()` is something else.
+            commands.append(Command(name, False) if owner is None else Command(f"{owner}.{name}", True))
+        elif not (opens_to_read or (isinstance(call.func, ast.Name) and name in _PURE_FUNCTIONS)):
             commands.append(Command(name, not reads(name)))
     return commands
 
@@ -111,7 +117,8 @@ def _program(words: list[str]) -> Command:
         pairs = zip(["", *arguments], arguments, strict=False)
         named = (word for before, word in pairs if not word.startswith("-") and before not in _OPTIONS_WITH_VALUES)
         subcommand = next(named, "")[:40]
-        return Command(f"{program} {subcommand}".strip(), subcommand not in _READING_SUBCOMMANDS)
+        name = f"{program} {subcommand}".strip()
+        return Command(name, subcommand not in _READING_SUBCOMMANDS or name == "go get")
     flagged = any(_is_flag(word, flag) for word in arguments for flag in _WRITING_FLAGS.get(program, ()))
     return Command(program, flagged or program not in _READERS)
 

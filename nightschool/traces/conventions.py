@@ -18,7 +18,7 @@ from nightschool.traces.trace import Call, bare_name
 MAX_COMMANDS = 20
 
 _TERMINAL = tuple("done finish stop submit final_answer final_result final_result_* end_conversation".split())
-_SHELLS = ("bash", "sh", "shell", "terminal", "*_bash", "*_shell", "*_command")
+_SHELLS = ("bash", "sh", "shell", "terminal", "*_bash", "*_shell", "run_command", "exec*_command", "*shell_command")
 _INTERPRETERS = ("python", "python_*", "*_python", "*_ipython_cell")
 _SCRIPT_KEYS = ("command", "cmd", "code", "script")
 _READ_VERBS = frozenset(
@@ -124,7 +124,7 @@ class Conventions(Frozen):
             return None
         if _is_named(call.name, self.shells):
             return commands.in_shell(script)
-        return commands.in_python(script, lambda function: _reads(function) or self.is_terminal(function))
+        return commands.in_python(script, _reads, self.is_terminal)
 
     def is_write(self, tool: str) -> bool:
         if self.writes is not None:

@@ -8,6 +8,7 @@ import pytest
 from nightschool import Workspace
 from nightschool.envs.recorded.recordings import Recordings
 from nightschool.envs.recorded.world import RecordedWorld
+from nightschool.runs.evidence import load_evidence
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.trace import Usage
 from tests.harness.driver import Driver
@@ -38,6 +39,8 @@ def test_unscored_logs_lead_to_a_patch_that_only_a_person_can_approve(home):
     assert cited and not sealed & {trace.opening for trace in traces(home) if trace.id in cited}
 
     Workspace(home.root).ingest(write_logs(home.root / "more.jsonl", [logged(n) for n in range(50, 90)]))
+    read = load_evidence(home, home.versions.active().memory, [t.id for t in traces(home, "source <> 'rollout'")])
+    assert {trace.opening for trace in read.traces} == {trace.opening for trace in traces(home, "split = 'train'")}
     assert Workspace(home.root).approve(patch.id).changed
 
 
@@ -100,3 +103,8 @@ def test_the_users_turn_is_replayed_while_it_fits_and_is_then_played(words, answ
     recordings = Recordings([agent.trace().but(score=1.0)])
     world = RecordedWorld(recordings, recordings.tasks(1)[0].id, Conventions(), play)
     assert (asyncio.run(world.reply(words)), world.played_user) == (answer, answer == "Played.")
+
+
+def test_a_request_keeps_its_task_when_its_oldest_recording_is_dropped():
+    old, new = (recording(name, "Ship 1.").but(task=name) for name in ("ticket-1", "ticket-2"))
+    assert list(Recordings([new], Recordings([old]).names).by_task) == ["ticket-1"]

@@ -32,6 +32,9 @@ SHELL = (Tool("bash", writes=True),)
         ("python", "print(len(get_order(12)))", "get_order", False),
         ("python", "shop.cancel_order(get_order(12))", "cancel_order", True),
         ("python", "open('f', 'w')", "open", True),
+        ("python", "subprocess.check_output('git push')", "check_output", True),
+        ("python", "machine.stop()", "machine.stop", True),
+        ("send_device_command", "sleep", "send_device_command", True),
         ("python", "def (", "python", True),
     ],
 )

@@ -62,8 +62,9 @@ def test_the_daily_limit_holds_across_commands_and_a_new_rubric_is_used(ingest, 
     with pytest.raises(BadInput, match=r"judge\.rubric"):
         ingest([logged(0)], rubric="rubric.md")
     (home.root / "rubric.md").write_text("Be kind.", "utf-16")
-    ingest([logged(0)], rubric="rubric.md")
-    assert len(server.requests) == 8 and server.requests[-1]["messages"][0]["content"].endswith("Be kind.")
+    ingest([logged(0)], rubric="rubric.md", max_episodes=7)
+    ingest([logged(0)], max_episodes=7)
+    assert len(server.requests) == 7 and server.requests[-1]["messages"][0]["content"].endswith("Be kind.")
 
 
 def test_the_judge_cannot_tell_which_memory_ran():

@@ -10,7 +10,7 @@ from nightschool.components.working_memory import WorkingMemory
 from tests.harness.driver import batch
 from tests.harness.test_seen import LOOK
 from tests.proxy.frameworks import clients
-from tests.proxy.test_service import opening, streamed
+from tests.proxy.test_service import opening, streamed, work
 from tests.support.providers import ChatOnly, Claude, Mistral, OpenAI
 from tests.support.server import Raw, call, say
 
@@ -136,3 +136,47 @@ def test_tokens_are_counted_by_the_upstream_or_else_estimated(claude, server):
     server.script = lambda _: next(answers)
     counts = [json.loads(proxy.post(MESSAGES, "/v1/messages/count_tokens").text)["input_tokens"] for _ in range(2)]
     assert counts[0] == 3 and 50 < counts[1] < 200
+
+
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1//chat/completions/"])
+def test_a_call_in_a_stream_that_breaks_off_never_goes_through_unchecked(proxy, server, path):
+    proxy.activate(checkers=Checkers(checks=[LOOK]))
+    piece = {"index": 0, "id": "a", "function": {"name": "close", "arguments": '{"order": 9}'}}
+    server.script = lambda _: streamed({"tool_calls": [piece]}, finish=None)
+    response = proxy.post(opening(stream=True), path)
+    assert (response.status, "close" in response.text) == (502, False)
+
+
+def test_a_turn_that_the_provider_has_paused_is_no_stop_and_gets_no_note(claude, server):
+    searching = {"role": "assistant", "content": [{"type": "server_tool_use", "id": "s", "name": "web_search"}]}
+    server.script, proxy = lambda _: Raw(200, json.dumps(searching | {"stop_reason": "pause_turn"})), claude()
+    proxy.activate(working_memory=WorkingMemory(board="next", stop_with_open_goals=False))
+    for more in ([], [searching]):
+        proxy.post(MESSAGES | {"messages": [*MESSAGES["messages"], *more]}, "/episodes/a/v1/messages")
+    assert len(server.requests) == 2 and server.requests[1]["messages"][-1] == searching
+
+
+def test_one_missing_object_does_not_end_forwarding(proxy, server):
+    answers = iter([Raw(200, '{"id": "r", "output": []}'), Raw(404, "No such prompt.")])
+    server.script = lambda _: next(answers)
+    assert [proxy.post({"input": "Hi."}, "/v1/responses").status for _ in range(2)] == [200, 404]
+
+
+def test_a_name_with_a_slash_is_kept_whole(start, server):
+    start(model="openai/maker/big", keep_model=True, tool_calls="schema").post(opening(model="maker/small"))
+    assert server.requests[0]["model"] == "maker/small"
+
+
+def test_a_shorter_request_in_between_repeats_no_step(proxy):
+    def sub_agent():
+        proxy.post(opening("Hello."), X_Nightschool_Episode="a")
+
+    class Interrupted:
+        def post(self, body, **headers):
+            if len(body["messages"]) == 8:
+                sub_agent()
+            return proxy.post(body, **headers)
+
+    proxy.activate(working_memory=WorkingMemory(board="off", stop_with_open_goals=False))
+    closed, _ = work(Interrupted(), X_Nightschool_Episode="a")
+    assert [call.arguments["ticket"] for step in proxy.stop()["a"].steps for call in step.calls] == closed

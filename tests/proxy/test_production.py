@@ -25,7 +25,7 @@ from tests.proxy.test_frameworks import KNOWN, careless
 from tests.proxy.test_service import BOARD, opening, work
 from tests.support.clerk import clerk
 from tests.support.prefect_server import eventually, free_port
-from tests.support.production import STATE_SERVER, ProxyProcess, conversation, state_server
+from tests.support.production import STATE_SERVER, TOOLS, ProxyProcess, conversation, state_server
 from tests.support.providers import Claude, OpenAI
 from tests.support.quiz import traces
 from tests.support.server import say
@@ -230,3 +230,49 @@ def test_a_second_workspace_takes_nothing_over_and_a_lost_exchange_loses_no_trac
     (folder / "spool").unlink()
     Episode.open(other.root).finish(1)
     assert (len(stored(other)), len(stored(nights))) == (0, 2)
+
+
+@needs_valkey
+def test_memory_works_on_real_values_where_the_journal_has_masked_ones(tmp_path, server):
+    with state_server() as url:
+        home = make_workspace(tmp_path, server.url, None, production={"state": url}, traces={"redact": [r"\d{6}"]})
+        active_version(home, Version.of(Memory(working_memory=BOARD)))
+        with proxies(home, home) as both:
+            closed, (name,) = work(InTurn(*both), " ".join(f"Close ticket 10000{n}." for n in (1, 2, 3)))
+            both[0].post({"score": 1}, f"/episodes/{name}/score")
+    (trace,) = stored(home)
+    assert (closed, len(list(trace.observations())), trace.faults) == ([100001, 100002, 100003], 3, ())
+
+
+@needs_valkey
+def test_a_side_call_on_one_proxy_loses_no_step_that_another_takes_meanwhile(tmp_path, server):
+    release, named = threading.Event(), {"X_Nightschool_Episode": "a"}
+    server.script = lambda body: clerk(body) if body.get("tools") else release.wait(60) and say("A title.")
+    title = {"messages": [{"role": "user", "content": "Give a title."}]}
+    with state_server() as url, proxies(*[home := home_with_board(tmp_path, server, state=url)] * 2) as (one, other):
+        with ThreadPoolExecutor(1) as pool:
+
+            def begin_side_call():
+                pool.submit(other.post, title, **named)
+                eventually(lambda: title["messages"] in [body["messages"] for body in server.requests])
+
+            work(one, after_first=begin_side_call, **named)
+            release.set()
+        other.post({"score": 1}, "/episodes/a/score")
+    assert [len(list(trace.observations())) for trace in stored(home)] == [3]
+
+
+def test_a_chain_of_responses_keeps_its_episode_across_a_kill(tmp_path, server):
+    server.script, home = OpenAI(clerk), home_with_board(tmp_path, server)
+    with ProxyProcess(home.root) as proxy:
+        body = {
+            "instructions": "Help.",
+            "input": "Close ticket 1.",
+            "tools": [{"type": "function", **TOOLS[0]["function"]}],
+        }
+        first = json.loads(get(urllib.request.Request(f"{proxy.url}/v1/responses", json.dumps(body).encode())))
+        proxy.kill_and_restart()
+        result = {"type": "function_call_output", "call_id": first["output"][-1]["call_id"], "output": "Closed."}
+        body |= {"previous_response_id": first["id"], "input": [result]}
+        get(urllib.request.Request(f"{proxy.url}/v1/responses", json.dumps(body).encode()))
+    assert [[goal.status for goal in trace.steps[-1].after.goals] for trace in stored(home)] == [["done"]]

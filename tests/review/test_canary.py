@@ -8,8 +8,10 @@ import pytest
 
 from nightschool import Episode, Workspace
 from nightschool.errors import BadInput
+from nightschool.review.canary import watch_once
 from tests.proxy.test_service import opening
 from tests.support.quiz import audit
+from tests.support.workspaces import make_workspace
 
 
 @pytest.fixture
@@ -86,3 +88,22 @@ def test_the_real_proxy_withdraws_a_harmful_patch_with_no_restart(pending, patch
         finally:
             child.terminate()
     assert (Workspace(pending.root).status().canary.finding, audit(pending)[-1].action) == ("harm", "stop canary")
+
+
+def test_harm_is_announced_whoever_sees_it_first_and_is_not_forgotten(pending, patch):
+    home, said = Workspace(pending.root), []
+    harmful = home.canary(patch, share=0.5).version
+    versions(pending, 40, lambda version: float(version != harmful))
+    assert home.status().canary.finding == "harm"
+    for _ in range(2):
+        watch_once(pending, said.append)
+    assert said == [f"The canary of patch {patch} shows harm. It was stopped."]
+    for again in (lambda: home.canary(patch, share=0.2), lambda: home.approve(patch)):
+        with pytest.raises(BadInput, match="does harm"):
+            again()
+
+
+def test_a_stale_patch_gets_no_traffic(pending, patch, server):
+    home = Workspace(make_workspace(pending.root, server.url, agent={"max_steps": 9}).root)
+    with pytest.raises(BadInput, match="is stale"):
+        home.canary(patch)

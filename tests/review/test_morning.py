@@ -92,7 +92,7 @@ def test_the_form_shows_every_character_of_the_diff(pending):
 
 
 def test_the_report_has_the_traces_since_the_last_night(pending, tmp_path):
-    assert "in night-1</span>" in shown(pending)[2]
+    assert "have come in since" not in shown(pending)[2]
     Workspace(pending.root).ingest(write_logs(tmp_path / "new.jsonl", [logged(n, score=0) for n in range(30)]))
     assert "log-" in shown(pending)[2]
 

@@ -73,7 +73,7 @@ def test_an_environment_that_raises_or_hangs_costs_those_episodes_only(quiz):
     done = night(workspace)
     patch = propose(quiz(options=broken), board="next", attempts=2)
 
-    assert (done.run.status, done.run.failures) == ("done", 2)
+    assert (done.run.status, done.run.failures) == ("stopped", 2)
     assert any(note.startswith("Training tasks: 2 episodes were lost") for note in done.run.notes)
     assert (patch.status, patch.verdict.missing) == ("pending", 1)
 
@@ -146,7 +146,7 @@ def test_a_failed_night_is_not_resumed_on_another_model(quiz, server):
 
     assert rows(quiz(), "SELECT id, body ->> 'status' FROM runs ORDER BY seq") == [
         ("night-1", "abandoned"),
-        ("night-2", "done"),
+        ("night-2", "stopped"),
     ]
 
 

@@ -5,7 +5,7 @@ They are a snapshot in a file. If they followed production, every patch would be
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -20,24 +20,25 @@ MAX_EPISODES = 2000
 
 
 class Recordings:
-    def __init__(self, traces: Sequence[Trace]) -> None:
-        """`traces` are scored, and come oldest first."""
+    def __init__(self, traces: Sequence[Trace], names: Mapping[str, str] | None = None) -> None:
+        """`traces` are scored, and come oldest first. `names` are those of an earlier snapshot."""
         self.traces = with_tools([trace for trace in traces if trace.opening])
-        self.by_task: dict[str, list[Trace]] = defaultdict(list)
-        names: dict[str, str] = {}
+        self.by_task: dict[str, list[Trace]] = {}
+        names = self.names = dict(names or {})
+        """The task of each request and task id that was ever seen. If its name changed, so might its split."""
         for trace in self.traces:
             request = f"request-{digest(_request(trace))}"
             name = names.get(request) or names.get(trace.task) or trace.task or request
-            names |= dict.fromkeys(filter(None, (request, trace.task)), name)
-            self.by_task[name].append(trace)
+            names |= {own: name for own in (request, trace.task) if own and own not in names}
+            self.by_task[name] = [*self.by_task.pop(name, ()), trace]
 
     @classmethod
     def load(cls, workspace: WorkspaceFolder) -> "Recordings":
-        lines = path.read_text("utf-8").split("\n") if (path := _path(workspace)).exists() else []
-        return cls([parse_trace(line) for line in lines if line])
+        names, *lines = path.read_text("utf-8").split("\n") if (path := _path(workspace)).exists() else ["{}"]
+        return cls(list(map(parse_trace, lines)), json.loads(names))
 
     def save(self, workspace: WorkspaceFolder) -> None:
-        write_atomically(_path(workspace), "\n".join(map(serialised, self.traces)))
+        write_atomically(_path(workspace), "\n".join([json.dumps(self.names), *map(serialised, self.traces)]))
 
     def tasks(self, most: int) -> list[Task]:
         """The newest. All repeats of a request are one task, so they cannot fall into different splits."""

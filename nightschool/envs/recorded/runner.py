@@ -75,7 +75,7 @@ class RecordedRunner:
         return trace.but(steps=(*earlier, last.but(usage=last.usage + Usage(usd=(usage + world.usage).usd))))
 
     async def _scored(self, trace: Trace, recorded: Sequence[Trace]) -> tuple[Trace | None, Usage]:
-        """The judge is asked only where the recordings cannot tell, so words alone never turn a failure around."""
+        """The judge is asked only where the recordings cannot tell."""
         assert self._judge
         writes, passing = writes_of(trace), [own for own in recorded if own.passed]
         if writes and (same := next((own for own in passing if keys(writes_of(own)) == keys(writes)), None)):
@@ -83,13 +83,24 @@ class RecordedRunner:
         if passing and _outline(writes) not in [_outline(writes_of(own)) for own in passing]:
             wanted = ", ".join(map(str, writes_of(passing[-1]))) or "none"
             return _like(trace, passing[-1], f"The writes of a passing recording are: {wanted}").but(score=0.0), Usage()
-        if not passing and (same := next((own for own in recorded if _calls(own) == _calls(trace)), None)):
+        alike = (
+            own for own in recorded if _calls(own) == _calls(trace) or (writes and keys(writes_of(own)) == keys(writes))
+        )
+        if not passing and (same := next(alike, None)):
             return _like(trace, same, same.feedback), Usage()
-        return await self._judge.scored(trace)
+        acts = writes or any(map(writes_of, recorded))
+        judged, usage = await self._judge.scored(_without_closing_words(trace) if acts else trace)
+        return judged and judged.but(steps=trace.steps), usage
 
 
 def _like(trace: Trace, recording: Trace, feedback: str) -> Trace:
     return trace.but(score=recording.score, feedback=feedback, judge=recording.judge)
+
+
+def _without_closing_words(trace: Trace) -> Trace:
+    """Where the task is to act, what the agent says with or after its last call could only sway the judge."""
+    last = max((place for place, step in enumerate(trace.steps) if step.observations), default=0)
+    return trace.but(steps=tuple(step.but(text="") if at >= last else step for at, step in enumerate(trace.steps)))
 
 
 def _calls(trace: Trace) -> set[str]:

@@ -83,7 +83,7 @@ class PrefectObserver(Observer):
 
     async def _take_name(self) -> None:
         """Renames the flow run to the night's id, such as `night-3`, which is known only once it has begun."""
-        if not self._named and (night := read_state(self._workspace).last_night):
+        if not self._named and (night := read_state(self._workspace).last_night) and night.fingerprint:
             self._named = True
             with suppress(Exception):
                 await self._client.update_flow_run(self.run, name=night.id)

@@ -114,7 +114,7 @@ class Scheduler:
         killed += await close_killed_nights(self.client, self.workspace, self._children)
         if killed:
             self.say(f"A night was cut short. {KILLED}")
-            announce_failure(self.workspace, KILLED, self.say)
+            announce_failure(self.workspace, KILLED, self.say, began=True)
         # Close the runs that an earlier `serve` had claimed when it was killed.
         for flow, types in ((NIGHT, (StateType.PENDING,)), (APPROVAL, _UNDER_WAY)):
             for left in await runs_of(self.client, self.workspace, flow, *types):

@@ -8,6 +8,7 @@ from typing import Any
 from nightschool.components.conditions import plain
 from nightschool.components.memory import Memory
 from nightschool.harness.state.fields import by_entity, is_source, parsed, value_of
+from nightschool.harness.state.ledger import is_agreed
 from nightschool.harness.state.proof import Proof
 from nightschool.harness.state.runbooks import RECENT_CALLS, Progress, rule
 from nightschool.harness.state.seen import Seen
@@ -135,7 +136,7 @@ class Kernel:
         }
 
     def _goal_facts(self, goal: Goal | None, call: Call | None) -> dict[str, Any]:
-        agreed = goal and goal.consent and unsettled([goal]) and (not call or self._tracker.fulfils(goal, call))
+        agreed = goal and goal.consent and unsettled([goal]) and (not call or is_agreed(goal, call))
         return {
             "goal": plain(goal.text) if goal else "",
             "status": goal.status if goal else "",

@@ -109,6 +109,14 @@ def is_receipt(goal: Goal, call: Call) -> bool:
     )
 
 
+def is_agreed(goal: Goal, call: Call) -> bool:
+    """Stricter than a receipt: a yes to returning one item is no yes to returning that item and another."""
+    known = goal.arguments.items()
+    return goal.tool in call.names and all(
+        set(phrases_of(v)) == set(phrases_of(call.arguments.get(k))) for k, v in known
+    )
+
+
 def bound(goals: Sequence[Goal], call: Call) -> Goal | None:
     """The entry that the call would close. Failing that, another tool's entry about the same thing."""
     values = set(phrases_of(call.arguments))

@@ -18,11 +18,8 @@ from nightschool.meta.screen import MAX_OPERATIONS
 from nightschool.meta.signs import Kind
 
 _ONLY_AGREES = rf"(?i)^((please|i)\b[, ]*)?(({AGREEMENT})\b([,.! ]|please\b|i\b)*)+$"
-_YES, _RESERVATION = r"(?i)^\W*yes\b", r"(?i)\?|\b(no|not|never|but|if)\b|n\Wt\b"
-CONSENT = "turns > 1 && (user.matches({}) || user.matches({}) && !user.matches({}))".format(
-    *map(json.dumps, (_ONLY_AGREES, _YES, _RESERVATION))
-)
-"""The message does nothing but agree, or it opens with a yes and has no reservation. In doubt, the agent asks again."""
+CONSENT = f"turns > 1 && user.matches({json.dumps(_ONLY_AGREES)})"
+"""The message does nothing but agree, since any other word might take that back. In doubt, the agent asks again."""
 CONSENTED = 'consent != ""'
 
 _WHY = {

@@ -20,8 +20,8 @@ class State(Protocol):
 
     async def entries(self, name: str) -> list[str]: ...
 
-    async def append(self, name: str, entry: str, stamp: str, whole: bool, waits_at: str | None) -> None:
-        """A `whole` entry replaces the journal. `waits_at` is the key under which `claim` then finds the episode."""
+    async def append(self, name: str, entry: str, stamp: str, whole: bool, waits_at: str | None) -> str | None:
+        """Returns the stamp before it. A `whole` entry replaces the journal, and `claim` finds it under `waits_at`."""
 
     async def claim(self, keys: Sequence[str]) -> str | None:
         """Takes one episode that waits under any of these keys, so that no other request gets it."""

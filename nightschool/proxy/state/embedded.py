@@ -35,11 +35,13 @@ class Embedded:
         with self._opened() as db:
             return [entry for (entry,) in db.execute("SELECT entry FROM entries WHERE name = ? ORDER BY rowid", [name])]
 
-    async def append(self, name: str, entry: str, stamp: str, whole: bool, waits_at: str | None) -> None:
+    async def append(self, name: str, entry: str, stamp: str, whole: bool, waits_at: str | None) -> str | None:
+        before = await self.stamp(name)
         with self._opened() as db:
             db.execute("DELETE FROM entries WHERE name = ? AND ?", [name, whole])
             db.execute("INSERT INTO entries VALUES (?, ?)", [name, entry])
             db.execute("INSERT OR REPLACE INTO episodes VALUES (?, ?, ?, ?)", [name, stamp, waits_at, time.time()])
+        return before
 
     async def claim(self, keys: Sequence[str]) -> str | None:
         query = """UPDATE episodes SET waits_at = NULL

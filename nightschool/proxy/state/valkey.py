@@ -48,8 +48,8 @@ class Valkey:
         with self._guarded():
             return list(await self._server.lrange(_key(f"journal:{name}"), 0, -1))
 
-    async def append(self, name: str, entry: str, stamp: str, whole: bool, waits_at: str | None) -> None:
-        journal, batch = _key(f"journal:{name}"), self._server.pipeline()
+    async def append(self, name: str, entry: str, stamp: str, whole: bool, waits_at: str | None) -> str | None:
+        journal, batch = _key(f"journal:{name}"), self._server.pipeline().get(_key(f"stamp:{name}"))
         if whole:
             batch.delete(journal)
         batch.rpush(journal, entry).expire(journal, JOURNAL_SECONDS).zadd(_key("open"), {name: time.time()})
@@ -57,7 +57,8 @@ class Valkey:
         if waits_at:
             batch.rpush(_key(f"waiting:{waits_at}"), name).expire(_key(f"waiting:{waits_at}"), KEEP_SECONDS)
         with self._guarded():
-            await batch.execute()
+            before: str | None = (await batch.execute())[0]
+        return before
 
     async def claim(self, keys: Sequence[str]) -> str | None:
         for key in keys:

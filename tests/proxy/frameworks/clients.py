@@ -70,9 +70,12 @@ def anthropic(url, refund, stream):
 
 def openai_agents(url, refund, stream):
     from agents import Agent, OpenAIProvider, RunConfig, Runner, function_tool
+    from openai import AsyncOpenAI
 
     agent = Agent(name="Clerk", instructions="Help.", tools=[function_tool(refund)])
-    config = RunConfig(model_provider=OpenAIProvider(base_url=url, api_key="none"), tracing_disabled=True)
+    config = RunConfig(
+        model_provider=OpenAIProvider(openai_client=AsyncOpenAI(base_url=url, api_key="none")), tracing_disabled=True
+    )
 
     async def streamed():
         async for _ in Runner.run_streamed(agent, TASK, run_config=config).stream_events():
