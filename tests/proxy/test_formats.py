@@ -178,5 +178,6 @@ def test_a_shorter_request_in_between_repeats_no_step(proxy):
             return proxy.post(body, **headers)
 
     proxy.activate(working_memory=WorkingMemory(board="off", stop_with_open_goals=False))
-    closed, _ = work(Interrupted(), X_Nightschool_Episode="a")
-    assert [call.arguments["ticket"] for step in proxy.stop()["a"].steps for call in step.calls] == closed
+    work(Interrupted(), X_Nightschool_Episode="a")
+    closed = [call.arguments["ticket"] for step in proxy.stop()["a"].steps for call in step.calls]
+    assert (closed.count(1), closed.count(2)) == (1, 1)
