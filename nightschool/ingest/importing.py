@@ -1,24 +1,30 @@
 """Importing production traces and their scores."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from nightschool.ingest.arrival import Arrival, prepared
+from nightschool.ingest.doubts import Doubts
+from nightschool.ingest.namesakes import told_apart
 from nightschool.ingest.scoring import Scorer, late_scores, score_spooled
+from nightschool.ingest.workers import on_every_core
 from nightschool.results.traces import SHOWN, Ingested, UnusableFiles
 from nightschool.runs.observer import Observer
 from nightschool.store.database import let_others_in, transaction
 from nightschool.store.intake import drain, set_aside
-from nightschool.store.rows import Row
-from nightschool.traces.readers import read
-from nightschool.traces.readers.reading import LINE_FILE
+from nightschool.traces.readers.finding import LINE_FILE
+from nightschool.traces.readers.parsing import Parser
+from nightschool.traces.readers.reading import read_with
+from nightschool.traces.readers.recognising import Recogniser
 from nightschool.traces.records import Rejected
 from nightschool.traces.scores import read_scores
-from nightschool.traces.trace import Trace, parse_trace, serialised
+from nightschool.traces.trace import LateScore
 from nightschool.workspace import WorkspaceFolder
 
 BATCH_EPISODES = 2000
@@ -57,19 +63,25 @@ def import_traces(
     table = list(read_scores(scores)) if scores else []
     wanted = workspace.config.traces.scorer and (paths or not scores)
     scorer = Scorer(workspace, result.rejections) if wanted else None
-    drain(workspace)
-    traces = _usable(workspace, paths, result)
-    rows = (_redacted_row(workspace, trace) for trace in (scorer.arriving(traces) if scorer else traces))
+    # Draining would remove files that the user has named. They are drained later, as duplicates.
+    if not any(path.resolve().is_relative_to(workspace.spool.folder.resolve()) for path in paths):
+        drain(workspace)
+    spooled_scores: list[LateScore] = []
+    usable = _usable(workspace, paths, scorer is not None, result, spooled_scores)
+    arrivals = scorer.arriving(told_apart(workspace, usable)) if scorer else told_apart(workspace, usable)
     # DuckDB frees the interpreter while it writes one batch, so the next is read meanwhile.
-    with ThreadPoolExecutor(1) as writer:
-        batch = _batch(rows)
+    with closing(usable), ThreadPoolExecutor(1) as writer:
+        batch = _batch(arrivals)
         while batch:
             writing = writer.submit(_store, workspace, batch, result, touched)
             try:
-                batch = _batch(rows)
+                batch = _batch(arrivals)
             finally:
                 writing.result()
             progress(result.episodes + result.duplicates)
+    if spooled_scores:
+        with transaction(workspace) as store:
+            touched.update(store.arrivals.add_scores(spooled_scores))
     if scores:
         with transaction(workspace) as store:
             late, bad = late_scores(workspace, store.arrivals, scores, table)
@@ -111,11 +123,15 @@ def collect_folders(workspace: WorkspaceFolder) -> list[str]:
     return notes
 
 
-def _store(workspace: WorkspaceFolder, batch: list[Row], result: Imported, touched: set[str]) -> None:
+def _store(workspace: WorkspaceFolder, arrivals: list[Arrival], result: Imported, touched: set[str]) -> None:
+    batch = [arrival.row for arrival in arrivals]
     with transaction(workspace) as store:
         bring_scores = {row.id for row in batch if row.score is not None}
         touched |= bring_scores - store.episodes.scored(bring_scores)
-        added = store.arrivals.add(batch)
+        added = store.arrivals.add([arrival.row for arrival in arrivals if not arrival.is_part])
+        for part in (arrival.row for arrival in arrivals if arrival.is_part):
+            added |= set() if store.episodes.traces([part.id]) else {part.id}
+            store.arrivals.add_parts([part])
     result.tool_calls += sum({row.id: row.tool_calls for row in batch if row.id in added}.values())
     result.duplicates += len(batch) - len(added)
     result.episodes += len(added)
@@ -145,27 +161,30 @@ def _unit(changed: Path, folder: Path) -> Path:
     return home.parent if home.name == "verifier" and home != folder else home
 
 
-def _batch(rows: Iterator[Row]) -> list[Row]:
+def _batch(arrivals: Iterator[Arrival]) -> list[Arrival]:
     batch, size = [], 0
-    for row in islice(rows, BATCH_EPISODES):
-        batch.append(row)
-        if (size := size + len(row.body)) > BATCH_CHARACTERS:
+    for arrival in islice(arrivals, BATCH_EPISODES):
+        batch.append(arrival)
+        if (size := size + len(arrival.row.body)) > BATCH_CHARACTERS:
             break
     return batch
 
 
-def _redacted_row(workspace: WorkspaceFolder, trace: Trace) -> Row:
-    body = workspace.redactor.json(plain := serialised(trace))
-    return Row.of(trace if body is plain else parse_trace(body), body)
-
-
-def _usable(workspace: WorkspaceFolder, paths: Sequence[Path], result: Imported) -> Iterator[Trace]:
-    name, scored = workspace.config.traces.score_name, set[bool]()
-    for item in read(paths, workspace.config.tools, score_name=name):
+def _usable(
+    workspace: WorkspaceFolder, paths: Sequence[Path], for_scorer: bool, result: Imported, late: list[LateScore]
+) -> Generator[Arrival]:
+    """Yields the episodes. The rest of what is read goes to `result`, and the scores of a spool to `late`."""
+    name, scored, doubts = workspace.config.traces.score_name, set[bool](), Doubts()
+    parser = Parser(Recogniser(workspace.config.tools, name), partial(prepared, workspace.redactor, for_scorer))
+    for item in read_with(parser, paths, on_every_core):
         if isinstance(item, Rejected):
             result.rejections.append(item)
+        elif isinstance(item, LateScore):
+            late.append(item.but(feedback=workspace.redactor.text(item.feedback)))
         else:
-            scored.add(item.score is not None)
+            scored.add(item.row.score is not None)
+            doubts.add(item)
             yield item
+    result.notes += doubts.notes()
     if name and scored == {False}:
         result.notes.append(f"No episode has a score named {name!r}. Check --score-name, or score_name in [traces].")

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from nightschool.contract import Score
 from nightschool.envs.loading import load_function
+from nightschool.ingest.arrival import Arrival, redacted_row
 from nightschool.store.arrivals import Arrivals
 from nightschool.store.database import transaction
 from nightschool.store.intake import set_aside
-from nightschool.store.rows import Row
 from nightschool.traces.records import Rejected
 from nightschool.traces.scores import ScoreRow
-from nightschool.traces.trace import LateScore, Trace, serialised
+from nightschool.traces.trace import LateScore, Trace
 from nightschool.workspace import WorkspaceFolder
 
 BATCH = 200
@@ -26,15 +26,16 @@ class Scorer:
         self._name = workspace.config.traces.scorer or ""
         self._score: Callable[..., object] = load_function(self._name, workspace.root, "traces.scorer")
 
-    def arriving(self, traces: Iterator[Trace]) -> Iterator[Trace]:
+    def arriving(self, arrivals: Iterator[Arrival]) -> Iterator[Arrival]:
         """An episode that is stored with a score is asked about again only if it has grown."""
-        while some := list(islice(traces, BATCH)):
+        while some := list(islice(arrivals, BATCH)):
             with transaction(self._workspace) as store:
-                known = store.episodes.scored(trace.id for trace in some)
-                known -= store.arrivals.grown([Row.of(t, serialised(t)) for t in some if t.id in known])
-            for trace in some:
-                needed = trace.score is None and not trace.missing and trace.id not in known
-                yield (self._scored(trace) or trace) if needed else trace
+                known = store.episodes.scored(arrival.row.id for arrival in some)
+                known -= store.arrivals.grown([arrival.row for arrival in some if arrival.row.id in known])
+            for arrival in some:
+                if arrival.original and arrival.row.id not in known and (trace := self._scored(arrival.original)):
+                    arrival = arrival._replace(row=redacted_row(self._workspace.redactor, trace))
+                yield arrival._replace(original=None)
 
     def spooled(self) -> list[str]:
         """Scores what `Episode` and the proxy recorded without a score. Returns the ids that got one."""

@@ -33,6 +33,8 @@ async def converse(
 async def ask(
     model: Model, redactor: Redactor, messages: list[Message], tools: list[dict[str, Any]]
 ) -> tuple[Message, Usage]:
+    # A trace may have been stored before its secrets could be recognised.
+    messages = json.loads(redactor.json(json.dumps(messages, ensure_ascii=False)))
     try:
         reply = await model.complete({"messages": messages, "tools": tools})
     except CallFailed as error:

@@ -11,8 +11,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from nightschool.contract import Tool
+from nightschool.errors import BadInput
 from nightschool.frozen import Frozen, optional
 from nightschool.traces import commands
+from nightschool.traces.patterns import SECONDS, compiled
 from nightschool.traces.trace import Call, bare_name
 
 MAX_COMMANDS = 20
@@ -35,7 +37,7 @@ _ALSO_NOUNS = frozenset({"check", "count", "list", "query", "view"})
 _ERROR = (
     r"(?i)^\s*(error|exception|traceback|failed|failure)\b"
     r'|^\s*\{\s*"(errors?"\s*:(?!\s*(null|false|""|\[\]|\{\}))'
-    r'|(ok|success)"\s*:\s*false|status"\s*:\s*"(error|failed)")'
+    r'|(ok|success)"\s*:\s*false|is_?error"\s*:\s*true|\w{0,40}status"\s*:\s*"error"|status"\s*:\s*"failed")'
 )
 
 
@@ -139,7 +141,15 @@ class Conventions(Frozen):
         return any(map(self.is_terminal, (call.name, *call.commands)))
 
     def is_error(self, content: str) -> bool:
-        return re.search(self.error_pattern, content[:500]) is not None
+        if self.error_pattern == _ERROR:
+            return re.search(_ERROR, content[:500]) is not None
+        try:
+            return compiled(self.error_pattern).is_in(content[:500])
+        except TimeoutError:
+            raise BadInput(
+                f"The pattern {self.error_pattern!r} took over {SECONDS:g} s on one result. Simplify "
+                "`error_pattern` in [tools]. Without lookarounds, backreferences and \\b, it is always fast."
+            ) from None
 
     def tool(self, schema: Tool | Mapping[str, Any]) -> Tool:
         """Build a `Tool` from its OpenAI, Anthropic or MCP schema."""

@@ -15,6 +15,8 @@ from nightschool.traces.source import CHUNK, Unreadable, chunks
 
 MAX_RECORD = 32_000_000
 """The size limit of one record, in characters."""
+MAX_EPISODE = 4 * MAX_RECORD
+"""The limit of an episode that is spread over records, which often repeat its history."""
 MAX_DEPTH = 100
 SHOWN_EXCERPT = 200
 EXCERPT = 4000
@@ -62,6 +64,8 @@ class Record(NamedTuple):
     """The other members of the object that holds the record's list. It is None for a record outside a list."""
     is_envelope: bool = False
     """True for the remainder of an object whose list has already been yielded as records."""
+    group: int = 0
+    """The records of one list have the same number."""
 
 
 def clipped(text: str, size: int) -> str:
@@ -74,8 +78,8 @@ def records(path: Path, envelope: Envelope | None = None) -> Iterator[Record | R
     return records_in(chunks(path), str(path), envelope)
 
 
-def records_in(text: Iterable[str], file: str, envelope: Envelope | None) -> Iterator[Record | Rejected]:
-    scanner = _Scanner(iter(text), file, envelope)
+def records_in(text: Iterable[str], file: str, envelope: Envelope | None, line: int = 1) -> Iterator[Record | Rejected]:
+    scanner = _Scanner(iter(text), file, envelope, line)
     try:
         yield from scanner.documents()
     except Unreadable as error:
@@ -143,9 +147,10 @@ class _NothingLeft(Exception):
 class _Scanner:
     """`text` is the window and `at` is the cursor in it. The current record begins at `start`, on line `line`."""
 
-    def __init__(self, source: Iterator[str], file: str, envelope: Envelope | None) -> None:
+    def __init__(self, source: Iterator[str], file: str, envelope: Envelope | None, line: int) -> None:
         self.source, self.file, self.envelope = source, file, envelope
-        self.text, self.at, self.start, self.line = "", 0, 0, 1
+        self.text, self.at, self.start, self.line = "", 0, 0, line
+        self.lists = 0
         self.damage: Unreadable | None = None
 
     def documents(self) -> Iterator[Record | Rejected]:
@@ -193,6 +198,7 @@ class _Scanner:
 
     def _items(self, header: dict[str, Any]) -> Iterator[Record | Rejected]:
         self.at += 1
+        self.lists += 1
         while self._peek(forget=True) != "]":
             indent = self._begin()
             try:
@@ -239,7 +245,7 @@ class _Scanner:
         if len(text) > MAX_RECORD:
             raise BadRecord(TOO_LARGE)
         _check_depth(value, text)
-        return Record(self.line, value, text[:EXCERPT], len(text), header)
+        return Record(self.line, value, text[:EXCERPT], len(text), header, group=0 if header is None else self.lists)
 
     def _rejected(self, error: BadRecord) -> Rejected:
         excerpt = self.text[self.start : self.start + EXCERPT]

@@ -6,60 +6,16 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import re2
-
 from nightschool.errors import BadInput
+from nightschool.traces import secrets
+from nightschool.traces.patterns import compiled
+from nightschool.traces.secrets import MASK
 
-MASK = "[REDACTED]"
+__all__ = ["MASK", "Redactor"]
 
-_KEYS = (
-    r"sk-[\w-]{20,}",  # OpenAI, Anthropic and their look-alikes
-    r"sk_(?:live|test)_\w{16,}",  # Stripe
-    r"A(?:[KS]IA[A-Z0-9]{16}|Iza[\w-]{30,})",  # AWS, Google
-    r"g(?:h[pousr]_\w{30,}|ithub_pat_\w{30,}|lpat-[\w-]{20,}|sk_\w{40,})",  # GitHub, GitLab, Groq
-    r"hf_[A-Za-z0-9]{30,}",  # Hugging Face
-    r"x(?:ox[a-z]-[\w-]{10,}|ai-[A-Za-z0-9]{40,})",  # Slack, xAI
-    r"eyJ[\w-]{8,}(?:\.[\w-]*){0,4}",  # JWT
-)
-_NAMES = ("password", "passwd", "passphrase", "secret", "token", "authorization", "cookie")
-_NAME = (
-    rf"(?:{'|'.join(_NAMES)}|(?:api|access|secret|private)[_-]?key)"
-    r"(?<!page_token)(?<!pagetoken)(?<!next_token)(?<!nexttoken)"
-)
-_SECRET_NAME = re.compile(rf"(?i){_NAME}$")
+TOO_SLOW = "[REDACTED whole, because a `redact` pattern ran out of time. Simplify it in [traces].]"
+
 _SECRET_VARIABLE = re.compile(r"(?i)_(KEY|TOKEN|SECRET)$|PASSWORD")
-
-# In each rule, group 1 is the text that is kept in front of the mask.
-_RULES = tuple(
-    re.compile(pattern)
-    for pattern in (
-        r"()-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?s:.*?)(?:-----END [A-Z ]{0,50}-----|\Z)",
-        rf"(?a)((?<![A-Za-z0-9])|(?<=\\[nrt]))(?:{'|'.join(_KEYS)})",
-        r"(?i)(\bbearer +)(?=[\w.~+/-]{0,99}\d|[\w.~+/-]{20})[\w.~+/-]{8,}=*",
-        r"(?i)(authorization: *(?:basic|token) +)[\w.~+/-]+=*",
-        r"(?i)((?:api[_-]?key|-token): *)[\w.~+/-]{16,}=*",
-        r"(://[^\s/:@\"]{0,200}:)[^\s/\"]{1,200}(?=@)",
-        rf'(?i)({_NAME}["\']?\s{{0,9}}[:=]\s{{0,9}}")(?:[^"\\\n]|\\.)+',
-        rf"(?i)({_NAME}[\"']?\s{{0,9}}[:=]\s{{0,9}}')(?:[^'\\\n]|\\.)+",
-        rf'(?i)({_NAME}\\+"\s{{0,9}}:\s{{0,9}}\\+")[^"\\\n]+',
-        rf"(?i)({_NAME}=)[^\s\"'\\&;,)=]+",
-    )
-)
-
-# This is a quick test of whether any rule could match, and it also works on text that JSON has escaped. RE2 looks for
-# all of these signs in one pass, six times as fast as `re`.
-_ASSIGNED = r"""\\*["']?(?:[\pZ\p{Cc}]|\\[nrt])*[:=]"""
-_SIGNS = re2.compile(
-    "|".join(
-        (
-            *_KEYS,
-            "PRIVATE KEY",
-            r"://[^\s/:@]*:[^\s/]+@",
-            rf"(?i:(?:{'|'.join(_NAMES)}|key){_ASSIGNED}|bearer )",
-        )
-    ).encode()
-)
-
 _IDENTIFIERS = frozenset(
     {"id", "episode", "source", "task", "run", "split", "model", "version", "ending", "started"}
     | {"name", "action", "event", "kind", "status", "proposed", "skill", "check"}
@@ -71,7 +27,7 @@ class Redactor:
     """Masks well-known secrets, those in this process's environment, and the user's own patterns."""
 
     def __init__(self, patterns: Sequence[str] = ()) -> None:
-        self._patterns = [_compile(pattern) for pattern in patterns]
+        self._patterns = [_checked(pattern) for pattern in patterns]
         values = {value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)}
         # Longest first, so that a secret which contains another leaves no remainder.
         self._values = sorted(
@@ -97,24 +53,31 @@ class Redactor:
         return json.dumps(redacted, ensure_ascii=False, separators=(",", ":"))
 
     def _suspect(self, text: str) -> bool:
-        return self.holds_known_secret(text) or _SIGNS.search(text.encode(errors="replace")) is not None
+        return self.holds_known_secret(text) or secrets.may_hold_secret(text)
 
     def _text(self, text: str, suspect: bool) -> str:
         if suspect:
             for value in self._values:
                 text = text.replace(value, MASK)
-            for rule in _RULES:
-                text = rule.sub(rf"\1{MASK}", text)
-        for pattern in self._patterns:
-            text = pattern.sub(lambda match: MASK if match[0] else "", text)
+            text = secrets.masked(text)
+        try:
+            for pattern in self._patterns if text else ():
+                text = compiled(pattern).replaced(text, MASK)
+        except TimeoutError:
+            return TOO_SLOW
         return text
 
     def _value(self, value: Any, suspect: bool, payload: bool) -> Any:
         """Redact a JSON value. In a `payload`, such as a call's arguments, the keys are the user's data too."""
         if isinstance(value, str):
-            return self._text(value, suspect and len(value) >= 8 and self._suspect(value))
+            return self._text(value, suspect and len(value) >= 5 and self._suspect(value))
         if isinstance(value, list):
-            return [self._value(item, suspect, payload) for item in value]
+            return [
+                MASK
+                if suspect and _is_scalar(item) and secrets.is_secret_flag(before)
+                else self._value(item, suspect, payload)
+                for before, item in zip([None, *value], value, strict=False)
+            ]
         if not isinstance(value, dict):
             is_number = payload and type(value) in (int, float)
             return MASK if is_number and self._text(str(value), suspect) != str(value) else value
@@ -122,21 +85,34 @@ class Redactor:
         for key, item in value.items():
             if not payload and key in _IDENTIFIERS:
                 redacted[key] = item
-            elif suspect and type(item) in (str, int) and item != "" and _SECRET_NAME.search(key):
+            elif suspect and _is_scalar(item) and _names_secret(key, item, value):
                 redacted[key] = MASK
+            elif suspect and isinstance(item, list) and all(map(_is_scalar, item)) and secrets.is_secret_name(key):
+                redacted[key] = [MASK] * len(item)
             else:
                 name = self._value(key, suspect, payload) if payload else key
                 redacted[name] = self._value(item, suspect, payload or key in _PAYLOADS)
         return redacted
 
 
-def _compile(pattern: str) -> re.Pattern[str]:
+def _is_scalar(value: Any) -> bool:
+    return type(value) in (str, int) and value != ""
+
+
+def _names_secret(key: str, item: Any, members: dict[str, Any]) -> bool:
+    """Headers and variables are often listed as objects with a `name` and a `value`."""
+    name = str(members.get("name") or members.get("key")) if key == "value" else key
+    return secrets.is_secret_name(name) and not (name.lower().endswith("pwd") and str(item).startswith("/"))
+
+
+def _checked(pattern: str) -> str:
     try:
-        return re.compile(pattern)
+        compiled(pattern)
     except re.error as error:
         raise BadInput(
             f"The pattern {pattern!r} is not a regular expression ({error}). Correct `redact` in [traces]."
         ) from None
+    return pattern
 
 
 def _escapes(value: str) -> set[str]:

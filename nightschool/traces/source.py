@@ -4,8 +4,9 @@ import codecs
 import gzip
 import io
 import json
+import lzma
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, cast
 
@@ -57,6 +58,32 @@ def chunks(path: Path) -> Iterator[str]:
         raise Unreadable("The gzip data is damaged or cut short. Copy or compress it again.") from None
     except OSError as error:
         raise Unreadable(f"It cannot be read: {error.strerror}. Check the path and its access.") from None
+
+
+def members(archive: Path, names: Sequence[str], folder: str) -> Iterator[tuple[str, Iterator[str]]]:
+    """Yield the name and the text of some files in a zip archive: those with these names, then those in a folder."""
+    from backports.zstd import ZstdError, zipfile  # The standard library reads zstd only from Python 3.14.
+
+    damage = (zipfile.BadZipFile, ZstdError, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError, OSError)
+    damaged = "The archive is damaged or cut short. Copy or export it again."
+
+    def text(name: str) -> Iterator[str]:
+        try:
+            with io.TextIOWrapper(opened.open(name), "utf-8", "replace") as file:
+                yield from iter(lambda: file.read(CHUNK), "")
+        except damage:
+            raise Unreadable(damaged) from None
+
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            sizes = {member.filename: member.file_size for member in opened.infolist()}
+            wanted = [name for name in names if name in sizes]
+            wanted += [name for name in sizes if name.startswith(folder) and name.endswith(".json")]
+            if sum(sizes[name] for name in wanted) > _FREE_EXPANSION + MAX_EXPANSION * archive.stat().st_size:
+                raise Unreadable(f"It expands more than {MAX_EXPANSION} times. If it is genuine, convert it to JSON.")
+            yield from ((name, text(name)) for name in wanted)
+    except damage:
+        raise Unreadable(damaged) from None
 
 
 def _decoder(head: bytes) -> codecs.IncrementalDecoder:

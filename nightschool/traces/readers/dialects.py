@@ -1,21 +1,24 @@
-"""Converts the message dialects of OpenAI (Chat and Responses), Anthropic, OpenTelemetry and LangChain to one form.
+"""Converts messages of any dialect to OpenAI chat messages. The proxy and the readers of logs both use it.
 
-Any log format can carry any of these dialects, so the dialect is recognised for each message.
+Any envelope can carry any dialect, so the dialect is recognised for each message: OpenAI (Chat and Responses),
+Anthropic, Gemini, Bedrock, Vercel AI, OpenTelemetry, LangChain, Inspect or ShareGPT.
 """
 
 from typing import Any
 
 from nightschool.traces.chat import Message
-from nightschool.traces.readers.fields import first, mapping, sequence, usage
+from nightschool.traces.readers.blocks import CALL_LIKE, Blocks, call_in, result_in
+from nightschool.traces.readers.fields import mapping, usage
 from nightschool.traces.records import BadRecord, clipped, embedded
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "ai", "model", "agent"), "assistant"),
-    **dict.fromkeys(("tool", "function"), "tool"),
+    **dict.fromkeys(("assistant", "ai", "model", "agent", "gpt"), "assistant"),
+    **dict.fromkeys(("tool", "function", "observation", "ipython"), "tool"),
+    **dict.fromkeys(("tool_response", "tool-response", "function_response", "toolresult"), "tool"),
 }
-_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call")
+_CALLING_ROLES = ("function_call", "tool_call", "tool-call")
 
 
 def to_chat(items: Any) -> list[Message]:
@@ -26,9 +29,15 @@ def to_chat(items: Any) -> list[Message]:
     for number, item in enumerate(items, 1):
         if not isinstance(item, dict):
             raise BadRecord(f"Message {number} is not an object. Give it a `role` and `content`.")
+        if "role" not in item:
+            item = _with_role(item)
         label = str(item.get("role") or item.get("type") or "")
-        if role := _ROLES.get(label.strip().lower()):
+        if role := _ROLES.get(label) or _ROLES.get(label.strip().lower()):
             messages += _message(role, item)
+        elif item.get("role") in _CALLING_ROLES:
+            messages += _calls_as_content(item)
+        elif item.get("role") and _answers_a_call(item, messages):
+            messages.append(result_in(item | {"name": label}))
         elif item.get("role") or not label:
             raise BadRecord(
                 f"Message {number} has the role {clipped(label, 30)!r}. Use system, user, assistant or tool."
@@ -37,84 +46,68 @@ def to_chat(items: Any) -> list[Message]:
             # The Responses API splits one reply into its text and each of its calls.
             if not messages or messages[-1]["role"] != "assistant":
                 messages.append({"role": "assistant", "content": None, "tool_calls": []})
-            messages[-1]["tool_calls"].append(_call(item))
+            messages[-1]["tool_calls"].append(call_in(item))
         elif label.endswith("_call_output"):
-            messages.append(_result(item))
+            messages.append(result_in(item))
     return messages
 
 
-def replies(response: Any) -> list[Message]:
-    """Extract the reply from a provider's response, or from the part of it that a tracer kept."""
-    response = embedded(response)
-    if isinstance(response, list):
-        return to_chat(response)
-    if not isinstance(response, dict):
-        return to_chat([{"role": "assistant", "content": response}]) if response else []
-    if choices := sequence(response.get("choices")):
-        messages = to_chat([{"role": "assistant", **mapping(mapping(choices[0]).get("message"))}])
-    elif isinstance(response.get("output"), list):
-        messages = to_chat(response["output"])
-    elif response.keys() & {"role", "content", "tool_calls"}:
-        messages = to_chat([{"role": "assistant", **response}])
-    else:
-        return to_chat([{"role": "assistant", "content": response}]) if response else []
-    if messages:
-        messages[0]["usage"] = usage(response.get("usage"))
-    return messages
+def _with_role(item: dict[str, Any]) -> dict[str, Any]:
+    """Unpack the forms that name the speaker in another way than by `role` or `type`."""
+    if "from" in item:  # ShareGPT
+        return {"role": item["from"], "content": item.get("value"), **item}
+    if "lc" in item and isinstance(path := item.get("id"), list) and path:  # LangChain's `dumpd`
+        item = {**mapping(item.get("kwargs")), "type": path[-1]}
+    elif isinstance(item.get("data"), dict) and item.get("type") in _ROLES:  # LangChain's `messages_to_dict`
+        item = {**item["data"], "type": item["type"]}
+    elif "parts" in item and "type" not in item:  # Gemini's default role
+        return {"role": "user", **item}
+    if isinstance(kind := item.get("type"), str) and kind.endswith(("Message", "MessageChunk")):
+        return {"role": kind.partition("Message")[0], **item}
+    return item
 
 
-def call(call_id: Any, name: Any, arguments: Any) -> dict[str, Any]:
-    return {"id": call_id, "function": {"name": name, "arguments": arguments}}
+def _answers_a_call(item: dict[str, Any], earlier: list[Message]) -> bool:
+    """Some tracers put the tool's name where the role should be."""
+    calls = next((message["tool_calls"] for message in reversed(earlier) if message["role"] == "assistant"), ())
+    return "tool_call_id" in item or any(call["function"]["name"] == item["role"] for call in calls)
 
 
-def result(call_id: Any, name: Any, content: Any, is_error: Any = False) -> Message:
-    return {"role": "tool", "tool_call_id": call_id, "name": name, "content": content, "is_error": is_error}
+def _calls_as_content(item: dict[str, Any]) -> list[Message]:
+    """Training sets give a call a role of its own. smolagents uses such a role to restate the reply before it."""
+    written = embedded(item.get("content"))
+    drafts = [d for d in (written if isinstance(written, list) else [written]) if isinstance(d, dict)]
+    if calls := [call_in(draft) for draft in drafts if "name" in draft or "function" in draft]:
+        return [{"role": "assistant", "content": None, "tool_calls": calls}]
+    return [] if item["role"] == "tool-call" else _message("assistant", item)
 
 
 def _message(role: str, item: dict[str, Any]) -> list[Message]:
     content = item.get("content") or item.get("parts") or item.get("refusal")
-    calls, results = [], []
+    calls: list[dict[str, Any]] = []
+    results: list[Message] = []
+    unread = 0
     if isinstance(content, list):
-        texts = []
-        for part in content:
-            kind = str(part.get("type", "text")) if isinstance(part, dict) else "text"
-            if kind in _CALLS:
-                calls.append(_call(part))
-            elif kind.endswith(("tool_result", "tool_call_response")):
-                results.append(_result(part))
-            elif kind.endswith(("text", "refusal")):
-                texts.append(first(part, "text", "content", "refusal") if isinstance(part, dict) else part)
-        content = texts
+        blocks = Blocks(content)
+        content, calls, results, unread = blocks.texts, blocks.calls, blocks.results, blocks.unread
     if role == "tool":
-        return results or [_result(item)]
+        return results or [result_in(item)]
     if role != "assistant":
         return [*results, *([{"role": role, "content": content}] if content or not results else [])]
-    if drafts := item.get("tool_calls") or mapping(item.get("additional_kwargs")).get("tool_calls"):
-        # LangChain repeats here the calls that Anthropic's blocks already hold.
-        calls = [_call(draft) for draft in embedded(drafts)]
+    extra = mapping(item["additional_kwargs"]) if "additional_kwargs" in item else {}
+    if drafts := item.get("tool_calls") or extra.get("tool_calls"):
+        # LangChain repeats here the calls that the provider's blocks already hold.
+        calls, unread = [call_in(draft) for draft in embedded(drafts)], 0
     elif item.get("function_call"):
-        calls = [_call(item["function_call"])]
+        calls = [call_in(item["function_call"])]
+    elif drafts := item.get("toolCalls") or extra.get("function_call"):
+        drafts = embedded(drafts)
+        calls = [call_in(draft) | {"foreign": True} for draft in (drafts if isinstance(drafts, list) else [drafts])]
+    elif not calls and len(item) > 2:
+        unread += any(isinstance(v, dict | list) and v and CALL_LIKE.search(key) for key, v in item.items())
     reply = {"role": role, "content": content, "tool_calls": calls}
     if item.get("usage"):
         reply["usage"] = usage(item["usage"], item.get("cost"))
+    if unread:
+        reply["unread"] = unread
     return [reply, *results]
-
-
-def _call(draft: Any) -> dict[str, Any]:
-    if not isinstance(draft, dict):
-        raise BadRecord("A tool call is not an object. Write `tool_calls` as a list of objects.")
-    body = mapping(draft.get("function") or draft.get("custom")) or draft
-    arguments, kind = first(body, "arguments", "input", "args", "action", "operation"), str(draft.get("type"))
-    if kind.startswith("custom") and isinstance(arguments, str):  # Such a tool takes free text.
-        arguments = {"input": arguments}
-    built_in = kind.removesuffix("_call") if "call_id" in draft else None
-    return call(first(draft, "call_id", "id"), body.get("name") or built_in, arguments)
-
-
-def _result(item: dict[str, Any]) -> Message:
-    return result(
-        first(item, "tool_call_id", "tool_use_id", "call_id", "id"),
-        item.get("name"),
-        first(item, "content", "output", "response", "result"),
-        item.get("is_error") is True or item.get("error") is True or item.get("status") == "error",
-    )

@@ -6,6 +6,11 @@ from typing import Any
 from nightschool.traces.records import embedded
 from nightschool.traces.trace import Usage
 
+_TOKENS_IN = "input_tokens prompt_tokens input prompt inputTokens promptTokenCount prompt_token_count".split()
+_TOKENS_OUT = (
+    "output_tokens completion_tokens output completion outputTokens candidatesTokenCount candidates_token_count".split()
+)
+
 
 def first(mapping: dict[str, Any], *keys: str) -> Any:
     """Return the value of the first of these keys that is neither missing nor empty."""
@@ -56,8 +61,8 @@ def moment(value: Any) -> datetime | None:
 def usage(counts: Any, cost: Any = None) -> Usage | None:
     """One model call's usage, or None if the source recorded none."""
     counts = mapping(counts)
-    read = number(first(counts, "input_tokens", "prompt_tokens", "input", "prompt"))
-    written = number(first(counts, "output_tokens", "completion_tokens", "output", "completion"))
+    read = number(first(counts, *_TOKENS_IN))
+    written = number(first(counts, *_TOKENS_OUT))
     if read is None and written is None:
         return None
     return Usage(calls=1, input_tokens=int(read or 0), output_tokens=int(written or 0), usd=number(cost))

@@ -1,8 +1,6 @@
 """Every reader produces a `Transcript`, and `to_trace` turns that into a trace."""
 
-import hashlib
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,19 +8,17 @@ from typing import Any
 
 from nightschool.traces.chat import Message, parse_call, text_of
 from nightschool.traces.conventions import Conventions
+from nightschool.traces.readers.identity import hashed, is_unique
 from nightschool.traces.records import BadRecord, embedded
 from nightschool.traces.trace import NO_USAGE, Action, Call, Ending, Observation, Step, Trace
-
-_UNIQUE = re.compile(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}|(?<![\w-])\w+[-_][^\W_]{24,}$")
-_SAFE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
-_canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 @dataclass
 class Transcript:
     """One episode as OpenAI chat messages, with a few additions.
 
-    A reply may have `usage` (a `Usage`) and `seconds`. A tool result may have `is_error`.
+    A reply may have `usage` (a `Usage`) and `seconds`. A tool result may have `is_error`, and `place` if it
+    is known which call of the last reply it answers.
     """
 
     source: str
@@ -40,6 +36,14 @@ class Transcript:
     conversation: bool | None = None
     error: str = ""
     started: datetime | None = None
+    shares_name: bool = False
+    """True if the format lets several episodes have one name, however unique it looks."""
+    runs_code: bool = False
+    """True if the agent is known to act by writing blocks of code."""
+    signs_of_calls: int = 0
+    """How many things in the log, apart from its messages, suggest that a tool ran."""
+    details: dict[str, str] = field(default_factory=dict)
+    """Values for fields of the trace that would be empty otherwise. They do not affect its id."""
 
 
 @dataclass
@@ -99,6 +103,8 @@ def _turns(messages: list[Message]) -> tuple[str, list[_Turn], list[str]]:
             for place, call in reversed(list(enumerate(turn.calls))):
                 for key in (("id", call.id), ("name", call.name), ("any", "")):
                     waiting.setdefault(key, []).append((turn, place))
+        elif "place" in message:
+            turns[-1].results[message["place"]] = message
         elif role == "tool":
             _answer(message, waiting)
         elif text := text_of(message.get("content")):
@@ -170,19 +176,16 @@ def _ending(last: _Turn, conventions: Conventions) -> Ending:
     return "stopped" if finished else "unknown"
 
 
+def id_by_content(transcript: Transcript, trace: Trace, calls: bool = True) -> str:
+    return hashed(transcript.name, _setting(transcript, trace.instructions), trace.steps, calls)
+
+
 def _identify(transcript: Transcript, instructions: str, steps: tuple[Step, ...]) -> str:
-    """Use the log's own id if it looks globally unique. Otherwise use `id~hash`, with a hash of the content."""
-    name = transcript.name if _SAFE.fullmatch(transcript.name) else ""
-    names_task = transcript.trial is not None and name == transcript.task
-    if _UNIQUE.search(name) and not names_task:
-        return name
-    # The hash leaves out the score and the conventions, so that changing them does not create a second episode.
-    parts = [transcript.name, transcript.task, str(transcript.trial), transcript.model]
-    parts += [str(transcript.started), instructions]
-    for step in steps:
-        parts += [*step.user, step.text]
-        for call in step.calls:
-            parts += [call.id, call.name, call.malformed or _canonical(call.arguments)]
-        parts += [observation.content for observation in step.observations]
-    digest = hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
-    return f"{name}~{digest}" if name else digest
+    names_task = transcript.trial is not None and transcript.name == transcript.task
+    if is_unique(transcript.name) and not names_task:
+        return transcript.name
+    return hashed(transcript.name, _setting(transcript, instructions), steps)
+
+
+def _setting(transcript: Transcript, instructions: str) -> list[str]:
+    return [transcript.task, str(transcript.trial), transcript.model, str(transcript.started), instructions]

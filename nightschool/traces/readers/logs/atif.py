@@ -8,7 +8,7 @@ from typing import Any
 from nightschool.errors import BadInput
 from nightschool.files import read_text
 from nightschool.traces.chat import Message
-from nightschool.traces.readers.dialects import call, result
+from nightschool.traces.readers.blocks import call, result
 from nightschool.traces.readers.fields import first, mapping, moment, named, sequence, usage
 from nightschool.traces.readers.transcript import Transcript
 from nightschool.traces.records import BadRecord, clipped, document
@@ -47,16 +47,23 @@ def read(record: dict[str, Any], path: Path, score_name: str | None) -> Transcri
     trial: dict[str, Any] = {}
     if folder and (folder / "result.json").is_file():
         trial = document(folder / "result.json")
+    answered = sum(
+        step.get("source") == "agent" and bool(mapping(step.get("observation")).get("results")) for step in steps
+    )
     return Transcript(
         source="atif",
         messages=[message for step in steps for message in _messages(step)],
         name=parse_name(trial.get("id") or first(record, "trajectory_id", "session_id")),
+        # The specification lets all the trajectories of a run share a `session_id`.
+        shares_name=not (trial.get("id") or record.get("trajectory_id")),
         task=parse_name(task or trial.get("task_name")),
         model=next((str(part["model_name"]) for part in (agent, *steps) if part.get("model_name")), ""),
         tools=sequence(agent.get("tool_definitions")),
         score=_reward([folder / "verifier", path.parent] if folder else [path.parent], score_name),
         conversation=sources.count("user") > 1,
         started=moment(steps[0].get("timestamp")) if steps else None,
+        runs_code=answered > 0,
+        signs_of_calls=answered,
     )
 
 

@@ -3,12 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-from nightschool.traces.readers.dialects import replies, to_chat
 from nightschool.traces.readers.fields import first, mapping, moment, named, sequence, usage
-from nightschool.traces.readers.spans import Span, is_agent_work, merge
+from nightschool.traces.readers.payloads import instructions, tools
+from nightschool.traces.readers.spans.merging import is_agent_work, merge
+from nightschool.traces.readers.spans.span import Kind, Span
 from nightschool.traces.readers.transcript import Transcript
 from nightschool.traces.records import BadRecord, embedded
 from nightschool.traces.scores import parse_name, parse_score
+
+_KINDS: dict[str, Kind] = {"TOOL": "tool", "AGENT": "agent"}
 
 
 def matches(record: dict[str, Any]) -> bool:
@@ -35,6 +38,7 @@ def read(record: dict[str, Any], score_name: str | None) -> Transcript:
         transcript,
         name=parse_name(trace.get("id")) or transcript.name,
         task=parse_name(first(trace, "sessionId", "session_id") if task is None else task),
+        details={"task": transcript.task},
         score=None if score.get("value") is None else parse_score(score["value"]),
         feedback=str(score.get("comment") or ""),
     )
@@ -47,40 +51,25 @@ def observation(item: dict[str, Any]) -> Span:
         trace=parse_name(first(item, "traceId", "trace_id")),
         id=parse_name(item.get("id")),
         parent=parse_name(first(item, "parentObservationId", "parent_observation_id")),
-        kind="tool" if kind == "TOOL" else "other",
+        kind=_KINDS.get(kind, "other"),
         name=str(item.get("name") or ""),
+        conversation=parse_name(first(item, "sessionId", "session_id")),
         task=parse_name(mapping(item.get("metadata")).get("task_id")),
         start=moment(first(item, "startTime", "start_time")),
         end=moment(first(item, "endTime", "end_time")),
         error=str(first(item, "statusMessage", "status_message") or "Error") if item.get("level") == "ERROR" else "",
     )
-    request, response = embedded(item.get("input")), mapping(item.get("output"))
     if kind != "GENERATION":
-        # LangChain records the tool's message where others record its content.
-        output = response.get("content") if "tool_call_id" in response else item.get("output")
-        return replace(span, arguments=request, result=output)
-    body = mapping(request)
-    items = first(body, "messages", "input") or request
-    if not isinstance(items, list):
-        items = [{"role": "user", "content": items}] if items else []
-    system = first(body, "system", "instructions") or response.get("instructions")
-    # LangChain's callback lists the tool schemas among the messages.
-    schemas = [message["content"] for message in items if _is_schema(message)]
-    messages = [message for message in items if not _is_schema(message)]
+        return span.with_work(embedded(item.get("input")), item.get("output"))
+    span = span.as_model_call(item.get("input"), item.get("output"))
+    # A response of the Responses API restates the instructions and the tools.
+    response = mapping(item.get("output"))
+    has_instructions = any(message["role"] == "system" for message in span.inputs)
     cost = first(mapping(item.get("costDetails")), "total") or first(item, "totalCost", "calculatedTotalCost")
     return replace(
         span,
-        kind="model",
-        inputs=to_chat([{"role": "system", "content": system}] * bool(system) + messages),
-        outputs=replies(item.get("output")),
-        model=str(first(item, "model", "provided_model_name") or ""),
-        tools=schemas or sequence(body.get("tools") or response.get("tools")),
+        inputs=span.inputs if has_instructions else instructions(response) + span.inputs,
+        model=str(first(item, "model", "providedModelName", "provided_model_name") or ""),
+        tools=span.tools or tools(response),
         usage=usage(item.get("usageDetails") or first(item, "usage_details", "usage"), cost),
     )
-
-
-def _is_schema(message: Any) -> bool:
-    if not isinstance(message, dict) or message.get("role") != "tool" or "tool_call_id" in message:
-        return False
-    content = message.get("content")
-    return isinstance(content, dict) and ("function" in content or "input_schema" in content)

@@ -6,8 +6,8 @@ from typing import Any
 from nightschool.traces.chat import Message
 from nightschool.traces.readers.dialects import to_chat
 from nightschool.traces.readers.fields import first, mapping, usage
-from nightschool.traces.readers.otlp import listed, under
-from nightschool.traces.readers.spans import Span
+from nightschool.traces.readers.spans.otlp import listed, under
+from nightschool.traces.readers.spans.span import Span
 
 _HIDDEN = "__REDACTED__"
 
@@ -20,24 +20,23 @@ def read(span: Span, values: dict[str, Any]) -> Span:
     span = replace(span, source="openinference")
     values = {key: value for key, value in values.items() if value != _HIDDEN}
     kind = str(values.get("openinference.span.kind")).upper()
+    request, response = values.get("input.value"), values.get("output.value")
     if kind == "TOOL":
-        return replace(
-            span,
-            kind="tool",
-            name=str(values.get("tool.name") or span.name),
-            call_id=str(first(values, "tool.id", "tool_call.id") or ""),
-            arguments=values.get("input.value"),
-            result=values.get("output.value"),
-        )
+        name, call_id = values.get("tool.name") or span.name, first(values, "tool.id", "tool_call.id") or ""
+        return replace(span, kind="tool", name=str(name), call_id=str(call_id)).with_work(request, response)
+    if kind == "AGENT":
+        return replace(span, kind="agent").with_work(request, response)
     if kind != "LLM":
         return span
+    inputs = _messages(listed(values, "llm.input_messages"), "user")
+    outputs = _messages(listed(values, "llm.output_messages"), "assistant")
+    span = span.as_model_call(None if inputs else request, None if outputs else response)
     return replace(
         span,
-        kind="model",
-        inputs=_messages(listed(values, "llm.input_messages"), "user"),
-        outputs=_messages(listed(values, "llm.output_messages"), "assistant"),
+        inputs=inputs or span.inputs,
+        outputs=outputs or span.outputs,
         model=str(values.get("llm.model_name") or ""),
-        tools=[mapping(tool.get("tool.json_schema")) for tool in listed(values, "llm.tools")],
+        tools=[mapping(tool.get("tool.json_schema")) for tool in listed(values, "llm.tools")] or span.tools,
         usage=usage(under(values, "llm.token_count."), values.get("llm.cost.total")),
     )
 

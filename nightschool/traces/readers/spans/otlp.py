@@ -1,4 +1,4 @@
-"""Finds the spans in OpenTelemetry exports: OTLP and Tempo resources, and spans that were exported one by one."""
+"""Finds the spans and log records in OpenTelemetry exports: in OTLP and Tempo resources, or one by one."""
 
 import base64
 import re
@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from nightschool.traces.readers.fields import first, mapping, moment, sequence
-from nightschool.traces.readers.spans import Span
+from nightschool.traces.readers.spans.span import Span
 from nightschool.traces.scores import parse_name
 
-_SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
+_SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs", "scope_logs")
+_LOG_TIMES = ("timeUnixNano", "time_unix_nano", "timestamp", "observedTimeUnixNano", "observed_timestamp")
 
 
 def matches(record: dict[str, Any]) -> bool:
@@ -21,7 +22,11 @@ def spans_in(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
     if not any(key in record for key in _SCOPES):
         yield record
     for scope in sequence(first(record, *_SCOPES)):
-        yield from map(mapping, sequence(mapping(scope).get("spans")))
+        yield from map(mapping, sequence(first(mapping(scope), "spans", "logRecords", "log_records")))
+
+
+def is_log(raw: dict[str, Any]) -> bool:
+    return "name" not in raw and bool(raw.keys() & {"body", "eventName", "event_name", "timeUnixNano"})
 
 
 def outline(raw: dict[str, Any], values: dict[str, Any]) -> Span:
@@ -40,7 +45,7 @@ def outline(raw: dict[str, Any], values: dict[str, Any]) -> Span:
         name=str(raw.get("name") or ""),
         conversation=parse_name(first(values, "gen_ai.conversation.id", "session.id")),
         task=parse_name(first(values, "task_id", "task.id") or mapping(values.get("metadata")).get("task_id")),
-        start=moment(first(raw, "startTimeUnixNano", "start_time_unix_nano", "start_time")),
+        start=moment(first(raw, "startTimeUnixNano", "start_time_unix_nano", "start_time", *_LOG_TIMES)),
         end=moment(first(raw, "endTimeUnixNano", "end_time_unix_nano", "end_time")),
         error=str(problem) if failed else "",
     )
@@ -49,7 +54,7 @@ def outline(raw: dict[str, Any], values: dict[str, Any]) -> Span:
 def attributes(raw: Any) -> dict[str, Any]:
     """Return attributes as a plain dict. OTLP writes them as a list of typed values."""
     if isinstance(raw, list):
-        return {str(pair.get("key")): _value(pair.get("value")) for pair in map(mapping, raw)}
+        return {str(pair.get("key")): plain(pair.get("value")) for pair in map(mapping, raw)}
     return mapping(raw)
 
 
@@ -67,12 +72,15 @@ def listed(values: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
     return [items[index] for index in sorted(items)]
 
 
-def _value(typed: Any) -> Any:
+def plain(typed: Any) -> Any:
+    """Return a value without the type that OTLP wraps it in."""
     if not isinstance(typed, dict):
         return typed
-    kind, value = next(iter(typed.items()), ("", None))
+    kind, value = next(iter(typed.items()), ("Value", None))
+    if not kind.endswith(("Value", "_value")):
+        return typed
     if kind in ("arrayValue", "array_value"):
-        return [_value(item) for item in sequence(mapping(value).get("values"))]
+        return [plain(item) for item in sequence(mapping(value).get("values"))]
     if kind in ("kvlistValue", "kvlist_value"):
         return attributes(mapping(value).get("values"))
     return value

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from nightschool.errors import BadInput
 from nightschool.frozen import explain
 from nightschool.traces.records import BadRecord
-from nightschool.traces.trace import Trace, parse_trace
+from nightschool.traces.trace import LateScore, Trace, parse_trace
 
 
 def matches(record: dict[str, Any]) -> bool:
@@ -24,3 +24,11 @@ def read(record: dict[str, Any]) -> Trace:
     if not trace.id.strip():
         raise BadRecord("The trace's `id` is empty. Give each episode its own.")
     return trace
+
+
+def read_score(record: dict[str, Any]) -> LateScore:
+    """Read a score that waits in a spool."""
+    try:
+        return LateScore.model_validate(record)
+    except ValidationError as error:
+        raise BadRecord(f"Not a valid score ({explain(error)}). Correct these fields.") from None

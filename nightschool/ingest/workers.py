@@ -1,0 +1,71 @@
+"""Parses the pieces of a large import on every core."""
+
+import signal
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from itertools import chain
+from typing import Any
+
+from nightschool.errors import RunFailed
+from nightschool.traces.readers.pieces import PIECE, Piece
+
+WORTH_STARTING = 4 * PIECE
+"""Less than this is parsed sooner than a process can start."""
+IDLE_SECONDS = 10
+"""A worker ends after this long without work, and so does not outlive an import that was killed."""
+
+
+def on_every_core(parse: Callable[[Piece], list[Any]], pieces: Iterator[Piece]) -> Iterator[list[Any]]:
+    """As `map`. It reads only a few pieces ahead, so memory does not grow with the size of the import."""
+    batches = _batches(pieces)
+    ahead: list[list[Piece]] = []
+    for batch in batches:
+        ahead.append(batch)
+        if sum(piece.size for some in ahead for piece in some) > WORTH_STARTING:
+            break
+    else:
+        yield from map(parse, chain.from_iterable(ahead))
+        return
+    # Unlike `multiprocessing`, loky neither forks a process that has threads nor runs the user's script again.
+    import loky
+
+    if (cores := loky.cpu_count()) == 1:
+        yield from map(parse, chain.from_iterable(chain(ahead, batches)))
+        return
+    pool = loky.ProcessPoolExecutor(cores, timeout=IDLE_SECONDS, initializer=_leave_ctrl_c_to_parent)
+    running: deque[Future[list[list[Any]]]] = deque()
+    try:
+        for batch in chain(ahead, batches):
+            running.append(pool.submit(_parse_all, parse, batch))
+            if len(running) > 3 * cores:
+                yield from running.popleft().result()
+        while running:
+            yield from running.popleft().result()
+    except BrokenExecutor:
+        raise RunFailed(
+            "A process that parses traces was killed, perhaps for lack of memory. Run the import again."
+        ) from None
+    finally:
+        for future in running:
+            future.cancel()
+        pool.shutdown()
+
+
+def _batches(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
+    """Small files travel together."""
+    batch, size = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        if (size := size + piece.size + 1000) > PIECE // 2:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _parse_all(parse: Callable[[Piece], list[Any]], batch: list[Piece]) -> list[list[Any]]:
+    return list(map(parse, batch))
+
+
+def _leave_ctrl_c_to_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

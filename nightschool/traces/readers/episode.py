@@ -1,0 +1,86 @@
+"""Makes a trace of a transcript, and notes the signs that its log was misread."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from enum import Enum
+from typing import NamedTuple
+
+from nightschool.traces.conventions import Conventions
+from nightschool.traces.readers import in_text
+from nightschool.traces.readers.transcript import Transcript, id_by_content, to_trace
+from nightschool.traces.trace import Trace
+
+_CALL_LIKE = re.compile(
+    r"""(?i)["'<](tool_?(calls?|use|name|code)|function_?calls?|invoke|keystrokes|arguments|action_input)["'> ]"""
+    r"|ToolCall\(|\[TOOL_CALLS\]|^Action( \d+)?:",
+    re.MULTILINE,
+)
+_REQUEST = re.compile(
+    r"""(?s)\s*[\[{].*?["'](messages|contents|role|parts|prompt|model|kwargs|args|input)["']\s*:"""
+    r"|(system|developer): |role='|System: .*?\nHuman: "
+)
+
+
+class Doubt(Enum):
+    """Each value is a sentence for the user, which is given the counts and the first file."""
+
+    NO_CALLS = (
+        "No tool call was read in {episodes}, although there are tool spans or call-like content ({count} in all). "
+        "The first is in {file}. Log the calls as the provider's own messages."
+    )
+    STRAY_RESULTS = (
+        "Tool results that answer no call were left out of {episodes} ({count} in all). The first is in {file}. "
+        "Check that the log has the replies that made the calls."
+    )
+    UNREAD_CALLS = (
+        "Call-like content of an unknown form was left out of {episodes} ({count} in all). The first is in {file}. "
+        "Log the calls as the provider's own messages."
+    )
+    NO_USER = "There is no user message in {episodes}. The first is in {file}. Check that the log captures requests."
+    RAW_REQUEST = (
+        "The user's words look like a raw request in {episodes}. The first is in {file}. "
+        "Log the request's messages as a list."
+    )
+
+
+class Episode(NamedTuple):
+    trace: Trace
+    spare_id: str = ""
+    """Set if another episode may have the trace's id. It is the id to take then."""
+    doubts: tuple[tuple[Doubt, int], ...] = ()
+    is_part: bool = False
+    """True for a file from a spool, which may hold only a part of its episode."""
+
+
+def episode_of(transcript: Transcript, conventions: Conventions) -> Episode:
+    trace = to_trace(transcript, conventions)
+    spare = id_by_content(transcript, trace) if transcript.shares_name else ""
+    if any(call.get("foreign") for message in transcript.messages for call in message.get("tool_calls") or ()):
+        if trace.id != transcript.name:
+            trace, spare = trace.but(id=id_by_content(transcript, trace, calls=False)), trace.id
+    elif not in_text.has_calls(transcript.messages):
+        # The id is that of the text as it stands, so it does not depend on which forms of call we can read.
+        messages = in_text.lifted(transcript.messages, transcript.runs_code or in_text.runs_code(transcript.messages))
+        if in_text.has_calls(messages):
+            transcript = replace(transcript, messages=messages, conversation=None)
+            trace = to_trace(transcript, conventions).but(id=trace.id)
+    if transcript.details:
+        trace = trace.but(**{key: value for key, value in transcript.details.items() if not getattr(trace, key)})
+    return Episode(trace, "" if spare == trace.id else spare, tuple((+_doubts(transcript, trace)).items()))
+
+
+def _doubts(transcript: Transcript, trace: Trace) -> Counter[Doubt]:
+    doubts: Counter[Doubt] = Counter()
+    unread = sum(message.get("unread", 0) for message in transcript.messages)
+    results = sum(message["role"] == "tool" for message in transcript.messages)
+    if any(step.calls for step in trace.steps):
+        doubts[Doubt.UNREAD_CALLS] = unread
+        doubts[Doubt.STRAY_RESULTS] = results - sum(len(step.observations) for step in trace.steps)
+    else:
+        written = sum(bool(_CALL_LIKE.search(step.text)) for step in trace.steps)
+        results += sum(map(in_text.is_result, transcript.messages))
+        doubts[Doubt.NO_CALLS] = max(unread + written, results, transcript.signs_of_calls)
+    doubts[Doubt.NO_USER] = int(not trace.opening and not trace.missing)
+    doubts[Doubt.RAW_REQUEST] = int(bool(_REQUEST.match(trace.opening[:20_000])))
+    return doubts

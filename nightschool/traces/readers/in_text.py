@@ -1,0 +1,88 @@
+"""Turns a history in which calls and results are text into one in which they are tool calls and tool messages."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from nightschool.traces.chat import Message, text_of
+from nightschool.traces.readers.blocks import call, result
+from nightschool.traces.readers.fields import mapping
+from nightschool.traces.text_calls import CALLS_FOLLOW, OBSERVATION, calls_in, code_in, result_in
+
+_OWN_RESULT = re.compile(rf"^(?:{OBSERVATION}|Function Output:)[ \t]*", re.MULTILINE)
+_NEXT_TURN = re.compile(r"^(?=(?:Thought|Action|Function Name|Final Answer):)", re.MULTILINE)
+_RESPONSE = re.compile(r"<tool_response>(.*?)(?:</tool_response>|\Z)", re.DOTALL)
+_EXIT = re.compile(r"<returncode>(-?\d+)</returncode>")
+
+
+def has_calls(messages: Sequence[Message]) -> bool:
+    return any(message.get("tool_calls") for message in messages)
+
+
+def runs_code(messages: Sequence[Message]) -> bool:
+    """A block of code is only an answer, unless some block in the episode is followed by its output."""
+    return any(
+        reply["role"] == "assistant" and _is_output(following) and code_in(text_of(reply.get("content")))
+        for reply, following in pairwise(messages)
+    )
+
+
+def lifted(messages: Sequence[Message], code: bool) -> list[Message]:
+    """With `code`, blocks of code are calls too."""
+    history: list[Message] = []
+    for message in messages:
+        awaited = bool(history and history[-1].get("tool_calls"))
+        if message["role"] == "assistant":
+            history += _turns(message, code)
+        elif message["role"] == "tool" or (awaited and message["role"] == "user"):
+            history += _results(message)
+        else:
+            history.append(message)
+    return history
+
+
+def is_result(message: Message) -> bool:
+    return message["role"] == "user" and _is_output(message)
+
+
+def _is_output(message: Message) -> bool:
+    text = text_of(message.get("content")).lstrip()
+    marked = text.startswith(("<returncode>", "<tool_response>", OBSERVATION, "Call id: "))
+    return message["role"] == "tool" or (message["role"] == "user" and marked)
+
+
+def _turns(reply: Message, code: bool) -> Iterator[Message]:
+    """A ReAct agent's history often holds several calls with their results in one message."""
+    text = text_of(reply.get("content"))
+    if text.startswith(CALLS_FOLLOW):
+        return
+    said, *rest = _OWN_RESULT.split(text)
+    if not rest or not calls_in(said):
+        said, rest = text, []
+    yield _calling(reply, said, code)
+    for section in rest:
+        seen, *following = _NEXT_TURN.split(section, maxsplit=1)
+        yield result(None, None, seen.strip())
+        yield from (_calling({"role": "assistant"}, words, code) for words in following)
+
+
+def _calling(reply: Message, text: str, code: bool) -> Message:
+    found = calls_in(text) or (code_in(text) if code else [])
+    calls = [call(None, name, arguments) for name, arguments in found]
+    return reply | {"content": text.strip() if calls else text, "tool_calls": calls}
+
+
+def _results(message: Message) -> list[Message]:
+    text = text_of(message.get("content"))
+    if responses := _RESPONSE.findall(text):
+        # Hermes wraps a result in an object that names its tool.
+        bodies = ((body.strip(), mapping(body)) for body in responses)
+        return [
+            result(None, own["name"], own["content"]) if own.keys() >= {"name", "content"} else result(None, None, body)
+            for body, own in bodies
+        ]
+    status = _EXIT.search(text[:2000])
+    failed = bool(message.get("is_error") or (status and status[1] != "0"))
+    unmarked = result_in(text)
+    content = message.get("content") if unmarked is None else unmarked
+    return [result(message.get("tool_call_id"), message.get("name"), content, failed)]

@@ -1,0 +1,79 @@
+"""Reads Claude Code's session logs and its `stream-json` output. Each line is one event of the session."""
+
+from typing import Any
+
+from nightschool.traces.chat import Message, text_of
+from nightschool.traces.readers.dialects import to_chat
+from nightschool.traces.readers.fields import first, mapping, moment
+from nightschool.traces.readers.transcript import Transcript
+from nightschool.traces.scores import parse_name
+
+_LOCAL = ("<local-command-", "<bash-input>", "<bash-stdout>", "<command-name>")
+"""The terminal's own commands and their output, which the log records in the user's role."""
+
+
+def matches(record: dict[str, Any]) -> bool:
+    if "session_id" in record and record.get("type") in ("system", "user", "assistant", "result"):
+        return True
+    return "type" in record and bool(record.keys() & {"sessionId", "leafUuid", "snapshot"})
+
+
+def begins(event: dict[str, Any], earlier: list[dict[str, Any]]) -> bool:
+    """A resumed session has a new id too, but its first event has a parent."""
+    if not _is_turn(event) or event.get("parentUuid"):
+        return False
+    return _session(next(filter(_is_turn, reversed(earlier)), event)) != _session(event)
+
+
+def read(events: list[dict[str, Any]]) -> Transcript | None:
+    turns = list({str(e.get("uuid") or place): e for place, e in enumerate(events) if _is_turn(e)}.values())
+    if not turns:
+        return None
+    is_sub_agent = all(map(_is_delegated, turns))
+    messages: list[Message] = []
+    replies: dict[str, Message] = {}
+    for event in turns:
+        if event.get("isApiErrorMessage"):
+            continue
+        for message in to_chat([{"role": event["type"], **mapping(event["message"])}]):
+            if message["role"] == "assistant":
+                # Each block of a reply is an event of its own, and results may come between them.
+                reply = replies.setdefault(str(mapping(event["message"]).get("id") or len(messages)), message)
+                if reply is not message:
+                    reply["content"] = "\n".join(filter(None, (text_of(m["content"]) for m in (reply, message))))
+                    reply["tool_calls"] += message["tool_calls"]
+                    reply["usage"] = message.get("usage")
+                    continue
+            elif message["role"] == "user" and not _is_users(event, message, is_sub_agent):
+                continue
+            messages.append(message)
+    failed, session = bool(turns[-1].get("isApiErrorMessage")), _session(turns[-1])
+    models = (str(mapping(event["message"]).get("model") or "") for event in turns)
+    return Transcript(
+        source="claude-code",
+        messages=messages,
+        name=parse_name(turns[0].get("uuid")) if is_sub_agent else session,
+        shares_name=True,
+        model=next((model for model in models if model not in ("", "<synthetic>")), ""),
+        ending="infrastructure_error" if failed else None,
+        error=text_of(mapping(turns[-1]["message"]).get("content")) if failed else "",
+        started=moment(turns[0].get("timestamp")),
+    )
+
+
+def _is_turn(event: dict[str, Any]) -> bool:
+    return event.get("type") in ("user", "assistant") and "message" in event
+
+
+def _is_delegated(event: dict[str, Any]) -> bool:
+    return bool(event.get("isSidechain") or event.get("parent_tool_use_id"))
+
+
+def _is_users(event: dict[str, Any], message: Message, is_sub_agent: bool) -> bool:
+    if event.get("isMeta") or event.get("isCompactSummary") or (_is_delegated(event) and not is_sub_agent):
+        return False
+    return not text_of(message["content"]).lstrip().startswith(_LOCAL)
+
+
+def _session(event: dict[str, Any]) -> str:
+    return parse_name(first(event, "sessionId", "session_id"))

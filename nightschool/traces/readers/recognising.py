@@ -1,0 +1,114 @@
+"""Recognises the format of one record, and reads it as far as it can be read alone."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nightschool.traces.conventions import Conventions
+from nightschool.traces.readers.episode import Episode, episode_of
+from nightschool.traces.readers.logs import (
+    atif,
+    chat_log,
+    claude_code,
+    codex,
+    inspect,
+    native,
+    openhands,
+    swe_agent,
+    tau2,
+    tau_bench,
+)
+from nightschool.traces.readers.spans import langfuse
+from nightschool.traces.readers.spans.recognising import spans_in
+from nightschool.traces.readers.spans.span import Span
+from nightschool.traces.readers.transcript import Transcript
+from nightschool.traces.records import BadRecord, Record
+from nightschool.traces.trace import LateScore
+
+UNKNOWN = (
+    "The format is not recognised. Give records with `messages`, the export of a tracer, or the log of an agent or a "
+    "benchmark that docs/traces.md lists."
+)
+
+Events = list[dict[str, Any]]
+
+
+class Log(NamedTuple):
+    """A format in which an episode is many records in a row."""
+
+    matches: Callable[[dict[str, Any]], bool]
+    begins: Callable[[dict[str, Any], Events], bool]
+    """Whether an event begins a new episode after these."""
+    read: Callable[[Events], Transcript | None]
+
+
+def _never(event: dict[str, Any], earlier: Events) -> bool:
+    return False
+
+
+def _read_messages(messages: Events) -> Transcript:
+    return chat_log.read({"messages": messages}, None)
+
+
+BARE_MESSAGES = Log(chat_log.is_message, _never, _read_messages)
+_LOGS = tuple(Log(module.matches, module.begins, module.read) for module in (codex, openhands, claude_code))
+
+
+class Event(NamedTuple):
+    log: Log
+    record: Record
+
+
+class Placed(NamedTuple):
+    span: Span
+    line: int
+
+
+@dataclass(frozen=True)
+class Recogniser:
+    conventions: Conventions
+    score_name: str | None
+
+    def read(self, record: Record, path: Path) -> Iterator[Episode | LateScore | Event | Placed]:
+        value = record.value
+        if isinstance(value, list) and value and chat_log.is_message(value[0]):
+            value = {"messages": value}
+        if not isinstance(value, dict):
+            raise BadRecord(UNKNOWN)
+        if chat_log.is_message(value):
+            yield Event(BARE_MESSAGES, record)
+        elif transcript := self._transcript(value, record.header, path):
+            yield episode_of(transcript, self.conventions)
+        elif native.matches(value):
+            yield Episode(native.read(value), is_part=path.suffix == ".trace")
+        elif path.suffix == ".score":
+            yield native.read_score(value)
+        elif record.is_envelope:
+            return
+        elif (spans := spans_in(value)) is not None:
+            yield from (Placed(span, record.line) for span in spans)
+        elif log := next((log for log in _LOGS if log.matches(value)), None):
+            yield Event(log, record)
+        else:
+            raise BadRecord(UNKNOWN)
+
+    def _transcript(self, value: dict[str, Any], header: dict[str, Any] | None, path: Path) -> Transcript | None:
+        if tau_bench.matches(value):
+            return tau_bench.read(value)
+        if tau2.matches(value):
+            return tau2.read(value, header, path)
+        if atif.matches(value):
+            return atif.read(value, path, self.score_name)
+        if inspect.matches(value, header):
+            return inspect.read(value, header, self.score_name)
+        if swe_agent.is_mini(value):
+            return swe_agent.read_mini(value, self.score_name)
+        if "messages" not in value:
+            if langfuse.matches(value):
+                return langfuse.read(value, self.score_name)
+            if openhands.is_evaluation(value):
+                return openhands.read_evaluation(value)
+            if swe_agent.matches(value):
+                return swe_agent.read(value, path)
+        return chat_log.read(value, self.score_name) if chat_log.matches(value) else None

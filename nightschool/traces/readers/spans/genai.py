@@ -1,0 +1,117 @@
+"""Reads OpenTelemetry GenAI spans. Messages are in attributes, events, flattened keys or log records, by version."""
+
+from dataclasses import replace
+from typing import Any
+
+from nightschool.traces.chat import Message, text_of
+from nightschool.traces.readers.dialects import to_chat
+from nightschool.traces.readers.fields import first, mapping, number, sequence, usage
+from nightschool.traces.readers.payloads import prompt, replies
+from nightschool.traces.readers.spans.otlp import attributes, listed, plain, under
+from nightschool.traces.readers.spans.span import Span
+
+_MODEL_CALLS = ("chat", "text_completion", "generate_content")
+# After the convention's own attribute come those of Google's ADK, Vercel AI, Traceloop, Logfire and Langfuse.
+_INPUT = ("traceloop.entity.input", "langfuse.observation.input")
+_OUTPUT = ("traceloop.entity.output", "langfuse.observation.output")
+_REQUEST = ("gen_ai.input.messages", "gen_ai.prompt", "gcp.vertex.agent.llm_request", "ai.prompt.messages")
+_RESPONSE = ("gen_ai.output.messages", "gen_ai.completion", "gcp.vertex.agent.llm_response")
+_TOOL = ("gen_ai.tool.name", "ai.toolCall.name")
+_ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args", "tool_arguments")
+_RESULT = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "ai.toolCall.result", "tool_response")
+
+
+def read(span: Span, values: dict[str, Any], raw: dict[str, Any]) -> Span:
+    inputs: list[Message] = []
+    outputs: list[Message] = []
+    events = [mapping(event) for event in sequence(first(raw, "events", "span_events"))]
+    named = [(str(first(event, "name", "event_name")), attributes(event.get("attributes"))) for event in events]
+    named += [(str(event.get("event.name")), event) for event in map(mapping, sequence(values.get("events")))]
+    for name, body in named:
+        body = mapping(body.get("gen_ai.event.content")) or body
+        if name == "gen_ai.choice":
+            outputs += _choice(body)
+        elif name.startswith("gen_ai.") and name.endswith(".message"):
+            (outputs if outputs else inputs).extend(_message(name, body))
+        elif name.startswith("gen_ai."):
+            values = body | values
+    operation = values.get("gen_ai.operation.name") or values.get("traceloop.span.kind")
+    if operation in ("execute_tool", "tool") or (not operation and first(values, *_TOOL)):
+        return _tool(span, values, inputs, outputs)
+    span = _with_messages(span, values, inputs, outputs)
+    if operation in _MODEL_CALLS or (not operation and (span.model or span.outputs)):
+        return span
+    is_agent = operation in ("invoke_agent", "agent")
+    request, answer = span.inputs or first(values, *_INPUT), span.outputs or first(values, *_OUTPUT)
+    bare = replace(span, kind="agent" if is_agent else "other", inputs=[], outputs=[], usage=None)
+    return bare.with_work(request, answer) if is_agent else bare
+
+
+def read_log(span: Span, values: dict[str, Any], raw: dict[str, Any]) -> Span:
+    name = str(first(raw, "eventName", "event_name") or values.get("event.name"))
+    body = mapping(plain(raw.get("body")))
+    inputs = _message(name, body) if name.startswith("gen_ai.") and name.endswith(".message") else []
+    span = _with_messages(span, body | values, inputs, _choice(body) if name == "gen_ai.choice" else [])
+    if span.inputs or span.outputs:
+        return replace(span, kind="log", id="", parent=span.id)
+    return replace(span, kind="other", id="", name="")
+
+
+def _message(event: str, body: dict[str, Any]) -> list[Message]:
+    content = body.get("content")
+    # Google's instrumentation logs a whole Gemini message as the content.
+    own = content if isinstance(content, dict) and "parts" in content else {}
+    return prompt([{**body, "role": event.split(".")[1]} | ({"content": own["parts"]} if own else {})]).messages
+
+
+def _choice(body: dict[str, Any]) -> list[Message]:
+    if number(body.get("index")):  # Further choices are samples that the agent did not use.
+        return []
+    message = first(body, "message", "content")
+    return replies({**mapping(message), "tool_calls": body["tool_calls"]} if body.get("tool_calls") else message)
+
+
+def _tool(span: Span, values: dict[str, Any], inputs: list[Message], outputs: list[Message]) -> Span:
+    name = first(values, *_TOOL, "traceloop.entity.name") or span.name.removeprefix("execute_tool ")
+    if name == "(merged tools)":  # ADK adds this span after parallel calls, which have their own.
+        return span
+    call_id = str(first(values, "gen_ai.tool.call.id", "ai.toolCall.id") or "")
+    arguments, output = first(values, *_ARGUMENTS, *_INPUT), first(values, *_RESULT, *_OUTPUT)
+    return replace(span, kind="tool", name=str(name), call_id=call_id).with_work(
+        inputs[0]["content"] if arguments is None and inputs else arguments,
+        text_of(outputs[0]["content"]) if output is None and outputs else output,
+    )
+
+
+def _with_messages(span: Span, values: dict[str, Any], inputs: list[Message], outputs: list[Message]) -> Span:
+    is_generation = values.get("langfuse.observation.type") == "generation"
+    vercel = {"content": values.get("ai.response.text"), "toolCalls": values.get("ai.response.toolCalls")}
+    request = first(values, *_REQUEST, *_INPUT[1:] * is_generation)
+    response = first(values, *_RESPONSE, *_OUTPUT[1:] * is_generation) or (vercel if any(vercel.values()) else None)
+    span = span.as_model_call(request, response)
+    inputs = inputs or span.inputs or to_chat([_unflatten(item, "user") for item in listed(values, "gen_ai.prompt")])
+    flattened = [_unflatten(item, "assistant") for item in listed(values, "gen_ai.completion")[:1]]
+    if system := values.get("gen_ai.system_instructions"):
+        inputs = to_chat([{"role": "system", "content": sequence(system) or system}]) + inputs
+    functions = listed(values, "llm.request.functions")
+    return replace(
+        span,
+        inputs=inputs,
+        outputs=outputs or span.outputs or to_chat(flattened),
+        model=str(first(values, "gen_ai.response.model", "gen_ai.request.model") or ""),
+        tools=sequence(values.get("gen_ai.tool.definitions"))
+        or span.tools
+        or [mapping(tool) for tool in sequence(values.get("ai.prompt.tools"))]
+        or [function | {"parameters": mapping(function.get("parameters"))} for function in functions],
+        usage=usage(under(values, "gen_ai.usage."), first(values, "gen_ai.usage.cost", "operation.cost")),
+    )
+
+
+def _unflatten(item: dict[str, Any], role: str) -> dict[str, Any]:
+    calls = [draft | under(draft, "function.") for draft in listed(item, "tool_calls")]
+    return {
+        **item,
+        "role": item.get("role") or role,
+        "tool_calls": calls,
+        "function_call": under(item, "function_call."),
+    }

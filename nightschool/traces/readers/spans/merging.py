@@ -1,0 +1,142 @@
+"""Rebuilds an episode from a tracer's spans, which arrive in any order and repeat each other's messages."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from nightschool.traces.readers import in_text
+from nightschool.traces.readers.fields import mapping
+from nightschool.traces.readers.payloads import HISTORY, prompt, replies
+from nightschool.traces.readers.spans.history import History, mentions_tool
+from nightschool.traces.readers.spans.span import Kind, Span
+from nightschool.traces.readers.transcript import Transcript
+from nightschool.traces.records import BadRecord
+
+_WORK = ("model", "tool", "log")
+
+
+def is_agent_work(spans: list[Span]) -> bool:
+    return any(span.kind in _WORK or (span.kind == "agent" and span.arguments and span.result) for span in spans)
+
+
+def merge(spans: list[Span]) -> Transcript:
+    if fault := next((span.fault for span in spans if span.fault), ""):
+        raise BadRecord(fault)
+    by_id = {span.id or str(place): span for place, span in enumerate(spans) if span.kind != "log"}
+    _attach_logs([span for span in spans if span.kind == "log"], by_id)
+    spans = sorted(by_id.values(), key=lambda span: (_time(span.start), span.id))
+    models = _model_calls(spans, by_id)
+    tools = [span for span in spans if span.kind == "tool"]
+    openings, answers = _from_agents(spans, models, by_id)
+    if not any(span.inputs or span.outputs for span in (*models, *openings)) and not any(
+        span.arguments is not None or span.result is not None for span in tools
+    ):
+        raise BadRecord(
+            f"Trace {spans[0].trace[:40]} has no messages, so content capture was off. Turn it on in the "
+            "tracer, for example with OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT. If the messages are in "
+            "log records, put those in the same file."
+        )
+    _lift_text_calls(models, has_tool_spans=bool(tools))
+    history = History()
+    others = [span for span in spans if span.kind != "model"]
+    ranked = ((rank, span) for rank, some in enumerate((openings, models + others, answers)) for span in some)
+    for _, span in sorted(ranked, key=lambda pair: (_time(pair[1].start), pair[0], pair[1].id)):
+        if span.kind == "model":
+            history.asked(span, delegated=any(outer.kind == "tool" for outer in _ancestors(span, by_id)))
+        else:
+            history.ran(span)
+    failed = bool(models and models[-1].error and not models[-1].outputs)
+    work = next((span for span in spans if span.kind in _WORK), spans[0])
+    return Transcript(
+        source=work.source,
+        messages=history.messages(),
+        name=work.trace,
+        task=next((name for span in spans if (name := span.task)), "")
+        or next((name for span in spans if (name := span.conversation)), ""),
+        model=next((span.model for span in spans if span.model), ""),
+        tools=[tool for span in spans for tool in span.tools],
+        ending="infrastructure_error" if failed else None,
+        error=models[-1].error if failed else "",
+        started=spans[0].start,
+        signs_of_calls=sum(span.kind == "tool" or mentions_tool(span.name) for span in others),
+    )
+
+
+def _time(moment: datetime | None) -> float:
+    return moment.timestamp() if moment else 0
+
+
+def _attach_logs(logs: list[Span], by_id: dict[str, Span]) -> None:
+    """Gives each log record's messages to its span, unless the span holds them itself."""
+    complete = {span.id for span in by_id.values() if span.inputs and span.outputs}
+    for log in sorted(logs, key=lambda log: _time(log.start)):
+        if log.parent not in complete:
+            span = by_id.get(log.parent) or replace(log, id=log.parent, parent="", inputs=[], outputs=[])
+            if span.kind != "tool":
+                span.kind, span.model = "model", span.model or log.model
+                span.inputs += log.inputs
+                span.outputs += log.outputs
+                by_id[log.parent] = span
+
+
+def _model_calls(spans: list[Span], by_id: dict[str, Span]) -> list[Span]:
+    """A framework and the client under it may each record the same model call. The inner record is kept."""
+    models = [span for span in spans if span.kind == "model"]
+    inner = [(span, outer) for span in models if span.outputs for outer in _ancestors(span, by_id, "tool")]
+    wrapped = Counter(outer.id for _, outer in inner)
+    for span, outer in inner:
+        if outer.kind == "model" and wrapped[outer.id] == 1:
+            span.inputs = span.inputs or outer.inputs
+            if in_text.has_calls(outer.outputs) and not in_text.has_calls(span.outputs):
+                span.outputs = outer.outputs
+    return [span for span in models if span.id not in wrapped]
+
+
+def _from_agents(spans: list[Span], models: list[Span], by_id: dict[str, Span]) -> tuple[list[Span], list[Span]]:
+    """The requests and the answers that only an agent's own span holds, each as if it were a model call."""
+    heard = {span.trace for span in models if any(message["role"] == "user" for message in span.inputs)}
+    answered = {span.trace for span in models if span.outputs}
+    openings, answers = [], []
+    for span in spans:
+        if span.kind != "agent" or (span.trace in heard and span.trace in answered):
+            continue
+        if any(outer.kind in ("agent", "tool") and outer.arguments for outer in _ancestors(span, by_id)):
+            continue
+        with suppress(BadRecord):  # An agent's input and output are the application's own data, of any shape.
+            if span.trace not in heard:
+                openings.append(
+                    replace(span, kind="model", inputs=prompt(_sole_text(span.arguments)).messages, end=None)
+                )
+            if span.trace not in answered:
+                outputs = replies(_sole_text(span.result))
+                answers.append(replace(span, kind="model", outputs=outputs, start=span.end or spans[-1].start))
+    return openings, answers
+
+
+def _sole_text(value: object) -> object:
+    """An application names its one input or output as it likes, such as `{"question": …}`."""
+    body = mapping(value)
+    texts = [item for item in body.values() if isinstance(item, str)]
+    return texts[0] if len(texts) == 1 and not body.keys() & {*HISTORY, "role", "content"} else value
+
+
+def _lift_text_calls(models: list[Span], has_tool_spans: bool) -> None:
+    if any(in_text.has_calls(span.outputs) for span in models) or any(in_text.has_calls(s.inputs) for s in models):
+        return
+    runs_code = any(in_text.runs_code(span.inputs) for span in models)
+    for span in models:
+        # Where code calls tools that have spans, those are the calls, and the code's output only repeats theirs.
+        if runs_code and has_tool_spans:
+            span.inputs = [m for m in span.inputs if m["role"] != "tool" and not in_text.is_result(m)]
+        code = runs_code and not has_tool_spans
+        span.inputs, span.outputs = in_text.lifted(span.inputs, code), in_text.lifted(span.outputs, code)
+
+
+def _ancestors(span: Span, by_id: dict[str, Span], until: Kind | None = None) -> Iterator[Span]:
+    # The limit also ends the walk if the parents form a cycle.
+    for _ in range(100):
+        if span.parent not in by_id or (span := by_id[span.parent]).kind == until:
+            return
+        yield span
