@@ -100,6 +100,6 @@ def _ended(relay: Relay, outcome: Score | BaseException, failures: list[Exceptio
     if relay.failure:
         return relay.end("infrastructure_error", error=relay.failure)
     if not relay.requests:
-        unused = "the command printed a score, but sent no chat completion or other request for a reply to the base URL in NIGHTSCHOOL_URL"
+        unused = "the command printed a score, but sent no chat completion or other model request to NIGHTSCHOOL_URL"
         return relay.end("environment_error", error=unused)
     return relay.end("stopped", score)

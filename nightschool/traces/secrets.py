@@ -32,6 +32,7 @@ _LINE = rf"""(?:[^\n\r"\\]|{_BACKSLASH})"""
 _LINE_START = r"""(?:^|(?<=\\n)|(?<="))[ \t]{0,80}(?:(?:[-+<>#*]|\d{1,9}[:\t→]|export )[ \t]{0,80})?[\w.-]{0,80}?"""
 _LINE_END = r"""(?=[ \t]{0,9}(?:$|\r|"|\\[nr"]))"""
 _UNMASKED = r"""(?!(?:\w{1,12} )?\[REDACTED|['\s]|[\[{|>]-?\s*(?:$|\\n))"""
+_NO_PLAIN_WORD = rf"(?={_WORD}{{0,99}}[\d_@#$%*+/=!-]\w|{_WORD}{{1,99}}\d|\w{{16}})"
 _CALL = r"(?![a-z_][\w.]{0,80}(?:\([^\n]{0,300}\)|\[[^\n]{0,300}\]|\($))"
 """In source code, `token = next(tokens)` gives nothing away."""
 
@@ -54,7 +55,7 @@ _RULES = (
     rf"(?im)({_NAME}[ \t]{{0,40}}=[ \t]{{0,9}})(?![=>]){_UNMASKED}{_CALL}(?:(?!;){_WORD})+",
     rf"""(?i)(cookie: *)(?=[\w.-]{{1,200}}=)(?:(?!'){_LINE})+""",
     # In the middle of a sentence, a colon may be followed by plain words.
-    rf"(?im)({_NAME}: *){_UNMASKED}{_CALL}(?={_WORD}{{0,99}}[\d_@#$%*+/=!-]\w|{_WORD}{{1,99}}\d|\w{{16}})(?:(?!'){_WORD})+",
+    rf"(?im)({_NAME}: *){_UNMASKED}{_CALL}{_NO_PLAIN_WORD}(?:(?!'){_WORD})+",
     rf"(?im)({_PASSWORD}: *){_UNMASKED}{_WORD}{{1,200}}{_LINE_END}",
     rf"(?i)((?<![\w-])--?(?!no-)(?:[\w-]{{0,40}}[_-])?{_NAME} +)(?![-<$]){_UNMASKED}{_WORD}+",
     rf"(\bcurl [^\n]{{0,500}}?(?<= )(?:-u|--user)[ =]\\?[\"']?[^\s:]{{1,200}}:)(?:(?!'){_WORD})+",

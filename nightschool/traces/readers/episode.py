@@ -75,7 +75,7 @@ def _doubts(transcript: Transcript, trace: Trace) -> Counter[Doubt]:
     unread = sum(message.get("unread", 0) for message in transcript.messages)
     results = sum(message["role"] == "tool" for message in transcript.messages)
     if any(step.calls for step in trace.steps):
-        doubts[Doubt.UNREAD_CALLS] = unread
+        doubts[Doubt.UNREAD_CALLS] = unread + sum("ToolCall(" in step.text for step in trace.steps)
         doubts[Doubt.STRAY_RESULTS] = results - sum(len(step.observations) for step in trace.steps)
     else:
         written = sum(bool(_CALL_LIKE.search(step.text)) for step in trace.steps)

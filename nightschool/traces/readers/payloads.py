@@ -1,5 +1,6 @@
 """Finds the messages in a model call's request and response, or in whatever part of them a tracer kept."""
 
+import re
 from typing import Any, NamedTuple
 
 from nightschool.traces.chat import Message
@@ -12,6 +13,7 @@ HISTORY = ("messages", "contents", "conversations")
 """The keys under which a request holds its messages."""
 _PROMPT = (*HISTORY, "input", "prompt", "prompts", "args")
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
+_SPEAKER = re.compile(r"(?m)^(system|developer|user|assistant|tool): ?")
 
 
 class Prompt(NamedTuple):
@@ -26,6 +28,9 @@ def prompt(request: Any) -> Prompt:
     items = first(body, *_PROMPT) or request
     if not isinstance(items, list) and (inner := mapping(items)) and inner is not body and first(inner, *HISTORY):
         return prompt(inner)
+    if isinstance(items, str) and _SPEAKER.match(items):  # OpenLIT writes a line for each message.
+        parts = [part.strip() for part in _SPEAKER.split(items)]
+        items = [[role, text] for role, text in zip(parts[1::2], parts[2::2], strict=True) if text not in ("", "None")]
     items = sequence(items) or ([items] if items else [])
     if len(items) == 1 and isinstance(items[0], list) and not _is_pair(items[0]):  # LangChain sends a batch of one.
         items = items[0]

@@ -106,16 +106,21 @@ class History:
                 self._counts["result", str(message["tool_call_id"] or "")] += 1
                 self._tell(message)
                 continue
+            calls = _calls_of(message)
+            if calls and all(own.id for own in calls) and self._entries and calls == self._entries[-1][1]:
+                continue  # A second record of the reply before, since nothing has become of those calls.
             self._counts[message["role"], _text(message)] += 1
-            self._add(message if place else message | {"usage": span.usage, "seconds": seconds}, _calls_of(message))
+            self._add(message if place else message | {"usage": span.usage, "seconds": seconds}, calls)
 
     def _repeats(self, new: _Call) -> bool:
         """Whether a call that a request holds for the first time is known already, from a reply or a tool's span."""
         new.repeated = True
         waiting = [c for c in self._calls[-_RECENT:] if c.name == new.name and not c.repeated]
         known = [c for c in waiting if c.id == new.id] or [c for c in waiting if not (c.id and new.id)]
+        # A call of the Responses API has two ids, and a tracer may take one from the reply and one from the request.
+        known = known or [c for c in waiting if not c.told and embedded(c.arguments) == embedded(new.arguments)]
         if known:
-            known[0].repeated, known[0].id = True, new.id or known[0].id
+            known[0].repeated, known[0].id = True, known[0].id or new.id
         return bool(known)
 
     def _tell(self, message: Message) -> None:
