@@ -53,6 +53,8 @@ class Blocks:
             self.results.append(result_in(answer) | {"content": _unwrapped(first(answer, "response", "content"))})
         elif "toolCallId" in block:
             self._vercel("tool-call", block)
+        elif "tool.name" in block:  # The tracer has written the call as attributes.
+            self._add_foreign({"name": block["tool.name"], "arguments": block.get("tool.args")})
         elif (text := first(block, "text", "content", "refusal")) is None:
             self.unread += any(value and CALL_LIKE.search(key) for key, value in block.items())
         elif not block.get("thought"):

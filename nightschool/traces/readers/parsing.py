@@ -103,8 +103,10 @@ class _Session:
             return False
         if isinstance(item, Rejected):  # A torn line does not end an episode.
             return item.reason == UNKNOWN and self.head.log == BARE_MESSAGES
-        if not isinstance(item, Event) or (item.log, item.record.group) != (self.head.log, self.head.record.group):
+        if not isinstance(item, Event) or item.record.group != self.head.record.group:
             return True
+        if item.log != self.head.log:
+            return not (item.log == BARE_MESSAGES and self.head.log.has_bare_messages)
         try:
             return item.log.begins(item.record.value, self._events)
         except BadRecord:  # Reading the episode will report it.

@@ -41,6 +41,7 @@ class Log(NamedTuple):
     begins: Callable[[dict[str, Any], Events], bool]
     """Whether an event begins a new episode after these."""
     read: Callable[[Events], Transcript | None]
+    has_bare_messages: bool = False
 
 
 def _never(event: dict[str, Any], earlier: Events) -> bool:
@@ -52,7 +53,11 @@ def _read_messages(messages: Events) -> Transcript:
 
 
 BARE_MESSAGES = Log(chat_log.is_message, _never, _read_messages)
-_LOGS = tuple(Log(module.matches, module.begins, module.read) for module in (codex, openhands, claude_code))
+_LOGS = (
+    Log(codex.matches, codex.begins, codex.read, has_bare_messages=True),
+    Log(openhands.matches, openhands.begins, openhands.read),
+    Log(claude_code.matches, claude_code.begins, claude_code.read),
+)
 
 
 class Event(NamedTuple):

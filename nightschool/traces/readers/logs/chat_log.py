@@ -9,7 +9,6 @@ from nightschool.traces.readers.transcript import Transcript
 from nightschool.traces.scores import parse_name, parse_score, parse_trial
 
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking")
-_ITEMS = ("function_call", "function_call_output", "reasoning", "custom_tool_call", "custom_tool_call_output")
 _LANGCHAIN = ("human", "ai", "tool", "system", "constructor")
 
 
@@ -23,7 +22,9 @@ def is_message(record: Any) -> bool:
         return False
     if record.get("type") in _LANGCHAIN and record.keys() & {"content", "data", "kwargs"}:
         return not record.keys() & {"sessionId", "session_id", "uuid", "traceId", "trace_id"}
-    return "role" in record or record.get("type") in _ITEMS or record.keys() >= {"from", "value"}
+    kind = str(record.get("type"))
+    is_item = kind in ("function_call", "function_call_output", "reasoning") or ("_call" in kind and "call_id" in record)
+    return "role" in record or is_item or record.keys() >= {"from", "value"}
 
 
 def read(record: dict[str, Any], score_name: str | None) -> Transcript:

@@ -8,8 +8,8 @@ from nightschool.traces.readers.fields import first, mapping, moment
 from nightschool.traces.readers.transcript import Transcript
 from nightschool.traces.scores import parse_name
 
-_LOCAL = ("<local-command-", "<bash-input>", "<bash-stdout>", "<command-name>")
-"""The terminal's own commands and their output, which the log records in the user's role."""
+_LOCAL = ("<local-command-", "<bash-input>", "<bash-stdout>")
+"""The output of the terminal's own commands, which the log records in the user's role."""
 
 
 def matches(record: dict[str, Any]) -> bool:

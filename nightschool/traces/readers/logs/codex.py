@@ -16,19 +16,19 @@ _FAILED = re.compile(r"^(?:Exit code:|Process exited with code) (?!0\b)-?\d+", r
 
 
 def matches(record: dict[str, Any]) -> bool:
-    return "payload" in record and record.get("type") in _LINES
+    is_early = record.keys() == {"record_type"} or _is_early_header(record)
+    return is_early or ("payload" in record and record.get("type") in _LINES)
 
 
 def begins(event: dict[str, Any], earlier: list[dict[str, Any]]) -> bool:
     """A forked session has its parent's `session_meta` straight after its own, and a resumed one repeats its own."""
-    if event["type"] != "session_meta" or earlier[-1]["type"] == "session_meta":
-        return False
-    return mapping(event["payload"]).get("id") != mapping(earlier[0]["payload"]).get("id")
+    (kind, payload), (kind_before, _) = _opened(event), _opened(earlier[-1])
+    return kind == "session_meta" != kind_before and payload.get("id") != _opened(earlier[0])[1].get("id")
 
 
 def read(events: list[dict[str, Any]]) -> Transcript:
     def payloads(kind: str) -> list[dict[str, Any]]:
-        return [mapping(event["payload"]) for event in events if event["type"] == kind]
+        return [payload for own, payload in map(_opened, events) if own == kind]
 
     session = next(iter(payloads("session_meta")), {})
     system = session.get("instructions") or mapping(session.get("base_instructions")).get("text")
@@ -41,6 +41,17 @@ def read(events: list[dict[str, Any]]) -> Transcript:
         model=next((str(turn["model"]) for turn in payloads("turn_context") if turn.get("model")), ""),
         started=moment(session.get("timestamp") or events[0].get("timestamp")),
     )
+
+
+def _is_early_header(record: dict[str, Any]) -> bool:
+    return {"id", "timestamp", "instructions"} <= record.keys() <= {"id", "timestamp", "instructions", "git"}
+
+
+def _opened(event: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """A line's kind and its payload. Early releases wrote the payload alone."""
+    if "payload" in event:
+        return str(event.get("type")), mapping(event["payload"])
+    return "session_meta" if _is_early_header(event) else "response_item" if "type" in event else "", event
 
 
 def _with_call_id(item: dict[str, Any], place: int) -> dict[str, Any]:

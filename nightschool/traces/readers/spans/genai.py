@@ -1,5 +1,6 @@
 """Reads OpenTelemetry GenAI spans. Messages are in attributes, events, flattened keys or log records, by version."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +12,15 @@ from nightschool.traces.readers.spans.otlp import attributes, listed, plain, und
 from nightschool.traces.readers.spans.span import Span
 
 _MODEL_CALLS = ("chat", "text_completion", "generate_content")
-# After the convention's own attribute come those of Google's ADK, Vercel AI, Traceloop, Logfire and Langfuse.
+_AROUND_MODEL_CALLS = re.compile("agent|workflow|task|chain|embed|retriev|rerank")
+# After the convention's own attribute come those of Google's ADK, Vercel AI, Traceloop, Logfire and others.
 _INPUT = ("traceloop.entity.input", "langfuse.observation.input")
 _OUTPUT = ("traceloop.entity.output", "langfuse.observation.output")
 _REQUEST = ("gen_ai.input.messages", "gen_ai.prompt", "gcp.vertex.agent.llm_request", "ai.prompt.messages")
-_RESPONSE = ("gen_ai.output.messages", "gen_ai.completion", "gcp.vertex.agent.llm_response")
+_RESPONSE = ("gen_ai.output.messages", "gen_ai.completion", "gen_ai.output", "gcp.vertex.agent.llm_response")
 _TOOL = ("gen_ai.tool.name", "ai.toolCall.name")
-_ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args", "tool_arguments")
-_RESULT = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "ai.toolCall.result", "tool_response")
+_ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args", "tool_arguments", "gen_ai.tool.args")
+_RESULT = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "ai.toolCall.result", "tool_response", "gen_ai.output")
 
 
 def read(span: Span, values: dict[str, Any], raw: dict[str, Any]) -> Span:
@@ -39,7 +41,9 @@ def read(span: Span, values: dict[str, Any], raw: dict[str, Any]) -> Span:
     if operation in ("execute_tool", "tool") or (not operation and first(values, *_TOOL)):
         return _tool(span, values, inputs, outputs)
     span = _with_messages(span, values, inputs, outputs)
-    if operation in _MODEL_CALLS or (not operation and (span.model or span.outputs)):
+    # The convention lets an instrumentation name operations of its own.
+    may_be_model = not _AROUND_MODEL_CALLS.search(str(operation)) and (span.outputs or (span.model and not operation))
+    if operation in _MODEL_CALLS or may_be_model:
         return span
     is_agent = operation in ("invoke_agent", "agent")
     request, answer = span.inputs or first(values, *_INPUT), span.outputs or first(values, *_OUTPUT)

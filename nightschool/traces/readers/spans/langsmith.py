@@ -11,7 +11,7 @@ from nightschool.traces.scores import parse_name
 
 
 def matches(record: dict[str, Any]) -> bool:
-    return "run_type" in record
+    return "run_type" in record or "dotted_order" in record
 
 
 def runs_in(run: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -50,10 +50,12 @@ def read(span: Span, run: dict[str, Any]) -> Span:
         model = _metadata(run).get("ls_model_name") or first(settings, "model", "model_name")
         used = usage(run, run.get("total_cost"))
         return replace(span, model=str(model or ""), tools=span.tools or tools(settings), usage=used)
-    if span.kind == "other":  # A chain's input and output repeat the whole state of its graph.
-        return span
     body = mapping(outputs)
-    return span.with_work(inputs, body["output"] if body.keys() == {"output"} else outputs)
+    outputs = body["output"] if body.keys() == {"output"} else outputs
+    if "run_type" not in run:  # The client posts a run when it starts, and patches it when it ends.
+        return replace(span, kind="update", result=outputs)
+    # An inner chain's input and output repeat the whole state of its graph.
+    return span if span.kind == "other" else span.with_work(inputs, outputs)
 
 
 def _metadata(run: dict[str, Any]) -> dict[str, Any]:

@@ -24,7 +24,8 @@ def is_agent_work(spans: list[Span]) -> bool:
 def merge(spans: list[Span]) -> Transcript:
     if fault := next((span.fault for span in spans if span.fault), ""):
         raise BadRecord(fault)
-    by_id = {span.id or str(place): span for place, span in enumerate(spans) if span.kind != "log"}
+    by_id = {span.id or str(place): span for place, span in enumerate(spans) if span.kind not in ("log", "update")}
+    _apply_updates([span for span in spans if span.kind == "update" and span.id in by_id], by_id)
     _attach_logs([span for span in spans if span.kind == "log"], by_id)
     spans = sorted(by_id.values(), key=lambda span: (_time(span.start), span.id))
     models = _model_calls(spans, by_id)
@@ -66,6 +67,16 @@ def merge(spans: list[Span]) -> Transcript:
 
 def _time(moment: datetime | None) -> float:
     return moment.timestamp() if moment else 0
+
+
+def _apply_updates(updates: list[Span], by_id: dict[str, Span]) -> None:
+    for update in updates:
+        span = by_id[update.id]
+        span.end, span.error = update.end or span.end, update.error or span.error
+        if span.kind == "model":
+            span.outputs = replies(update.result) or span.outputs
+        elif span.kind != "other" and update.result is not None:
+            by_id[span.id] = span.with_work(span.arguments, update.result)
 
 
 def _attach_logs(logs: list[Span], by_id: dict[str, Span]) -> None:
