@@ -1,13 +1,18 @@
 """Conditions are CEL: they read values, always end, and can reach nothing else."""
 
 import re
+import threading
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Annotated, Any
 
+import re2
 from pydantic import AfterValidator, Field
 
 MAX_LENGTH = 500
+MAX_SEARCH_WORK = 50_000_000
+"""The limit on one evaluation's uses of `matches`: the sum of each pattern's compiled size times its text's length."""
+_TOO_COSTLY = "its patterns are too costly for this much text. Use shorter repeats, or `contains`"
 
 VARIABLES = {
     "tool": ("string", "the name of the tool called, or ''"),
@@ -38,7 +43,7 @@ VARIABLES = {
 }
 
 # With these, a short expression can double a string until it fills the memory.
-_EXCLUDED = "stdlib: {exclude_macros: [map, filter], exclude_functions: [{name: _+_}]}"
+_EXCLUDED = "stdlib: {exclude_macros: [map, filter], exclude_functions: [{name: _+_}, {name: matches}]}"
 
 _TEXT = re.compile(
     r"""//[^\n]*|[rR][bB]?('{3}|"{3}|['"]).*?\1|('{3}|"{3}|['"])(?:\\.|[^\\])*?\2""",
@@ -60,7 +65,42 @@ def _environment() -> Any:
     types = {"string": kind.STRING, "int": kind.INT, "bool": kind.BOOL}
     types |= {"map": kind.Map(kind.STRING, kind.DYN), "list": kind.List(kind.DYN)}
     variables = {name: types[type_name] for name, (type_name, _) in VARIABLES.items()}
-    return cel.NewEnv(config=cel.NewEnvConfigFromYaml(_EXCLUDED), variables=variables)
+    forms = (("bounded_matches", False), ("bounded_matches_member", True))
+    overloads = [cel.Overload(name, kind.BOOL, [kind.STRING] * 2, is_member, _matches) for name, is_member in forms]
+    functions = [cel.FunctionDecl("matches", overloads)]
+    return cel.NewEnv(config=cel.NewEnvConfigFromYaml(_EXCLUDED), variables=variables, functions=functions)
+
+
+class _Searches(threading.local):
+    """The searches of one evaluation. CEL's own `matches` compiles and searches anew in every turn of a loop."""
+
+    found: dict[tuple[str, str], bool]
+    work: int
+
+
+_searches = _Searches()
+
+
+def _matches(text: str, pattern: str) -> bool:
+    if (text, pattern) not in _searches.found:
+        program = _program(pattern) if _searches.work <= MAX_SEARCH_WORK else None
+        # In the worst case, RE2 runs each instruction for each character.
+        _searches.work += program.programsize * (len(text) + 50) if program else 0
+        if program is None or _searches.work > MAX_SEARCH_WORK:
+            raise ConditionFailed(_TOO_COSTLY)
+        _searches.found[text, pattern] = program.search(text.encode()) is not None
+    return _searches.found[text, pattern]
+
+
+@lru_cache(maxsize=256)
+def _program(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors, options.never_capture = False, True
+    try:
+        return re2.compile(pattern.encode(), options)
+    except re2.error as error:
+        _searches.work += MAX_SEARCH_WORK // 10  # To find that a pattern is too large, RE2 compiles much of it.
+        raise ConditionFailed(f"invalid regular expression: {error.args[0].decode(errors='replace')}") from None
 
 
 @lru_cache(maxsize=4096)
@@ -89,6 +129,7 @@ Condition = Annotated[str, Field(max_length=MAX_LENGTH), AfterValidator(_valid)]
 def holds(condition: str, facts: Mapping[str, Any]) -> bool:
     """`facts` must have been through `plain`. A costly fact may be a function, which is called only if it is named."""
     named = {name: fact() if callable(fact) else fact for name, fact in facts.items() if name in condition}
+    _searches.found, _searches.work = {}, 0
     try:
         value = _compiled(condition).eval(data=named)
     except RuntimeError as error:  # The iteration budget ran out.

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from nightschool.components.entry import Entry
-from nightschool.components.yaml_text import from_yaml, to_yaml
+from nightschool.components.yaml_text import cut_values, from_yaml, to_yaml
 
 _NAMED = ("name", "description")
 _LISTS = ("tools", "errors", "sources")
@@ -63,6 +63,7 @@ class Skill(Entry):
         if match is None:
             raise ValueError("it must start with front matter (name, description) between two --- lines")
         typed, front = from_yaml(match[1].lstrip(" \t")), from_yaml(match[1].lstrip(" \t"), as_text=True)
+        _refuse_cut_phrases(match[1].lstrip(" \t"))
         metadata = front.get("metadata") or {}
         if not isinstance(metadata, dict):
             raise ValueError("metadata must map names to text")
@@ -73,6 +74,14 @@ class Skill(Entry):
             {"metadata": metadata} if metadata else {}
         )
         return cls.model_validate({**named, **lists, "body": match[2] or "", "extra": extra})
+
+
+def _refuse_cut_phrases(front: str) -> None:
+    """In an error phrase, `#` stands for any value. Elsewhere, `order #12` is text and `# a note` is a comment."""
+    for keys, line, lost in cut_values(front):
+        is_text = keys[:1] in (("metadata",), ("description",)) and lost[1:2].strip(" #")
+        if keys == ("metadata", "errors") or is_text:
+            raise ValueError(f"line {line} has a #, where YAML would cut the value. Put quotes around the value")
 
 
 def _joined(items: tuple[str, ...]) -> str:

@@ -1,6 +1,7 @@
 """YAML as people edit it."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
@@ -47,6 +48,21 @@ def from_yaml(text: str, *, as_text: bool = False) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError("it must hold `key: value` lines")
     return value
+
+
+def cut_values(text: str) -> Iterator[tuple[tuple[str, ...], int, str]]:
+    """Each unquoted value that a `#` ends: the keys that lead to it, its line, and what YAML took for a comment."""
+    lines = with_plain_spaces(text).split("\n")
+    nodes: list[tuple[tuple[str, ...], Any]] = [((), yaml.compose("\n".join(lines), _Loader))]
+    for keys, node in nodes:
+        if isinstance(node, yaml.MappingNode):
+            nodes += [((*keys, str(key.value)), item) for key, item in node.value]
+        elif isinstance(node, yaml.SequenceNode):
+            nodes += [(keys, item) for item in node.value]
+        elif node is not None and not node.style and node.end_mark.line < len(lines):
+            rest = lines[node.end_mark.line][node.end_mark.column :].strip()
+            if rest.startswith("#"):
+                yield keys, node.end_mark.line + 1, rest
 
 
 def _refuse_bombs(text: str) -> None:

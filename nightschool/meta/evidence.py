@@ -62,6 +62,11 @@ class Evidence:
         return dict(found)
 
     @cached_property
+    def detoured(self) -> set[str]:
+        """The shapes of the errors that some run got past by another call, and not by trying again."""
+        return {shape for shape, times in self.overcome.items() if any(len(path) > 1 for _, path in times)}
+
+    @cached_property
     def receipts(self) -> set[str]:
         """The doubtful words in the result of a passing run's last write, where they cannot have meant a failure."""
         writes = ([move for move in moves(trace) if move.seen.ok and move.call.writes] for trace in self.passing)

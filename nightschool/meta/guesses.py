@@ -2,13 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
+from heapq import merge
+from itertools import islice, takewhile
+from operator import is_not
 from typing import NamedTuple
 
-from nightschool.components.words import mentions, stems
+from nightschool.components.conditions import plain
+from nightschool.components.words import mentions, phrases_of, stems
 from nightschool.contract import Tool
-from nightschool.harness.state.seen import Seen
 from nightschool.meta.evidence import Evidence
-from nightschool.meta.reading import Move, moves, parameters_of, required_of
+from nightschool.meta.reading import NEARBY, Move, parameters_of, required_of
+from nightschool.meta.timeline import Texts, timeline
 from nightschool.traces.conventions import name_words
 from nightschool.traces.trace import Trace
 
@@ -51,14 +56,14 @@ class Guesses:
         return max(fit, key=fit.__getitem__, default="")
 
     def _learn_sources(self, trace: Trace) -> None:
-        reads: list[Move] = []
-        for move in (move for move in moves(trace) if move.seen.ok):
-            if not move.call.writes:
-                reads.append(move)
-                continue
-            for key, value in move.call.arguments.items():
-                gave = (r for r in reads if mentions(r.seen.content, value) and not mentions(str(r.call), value))
-                self._sources[move.call.name, key].update([read.call.name for read in gave][:1])
+        own = timeline(trace)
+        for write in (move for move in own.moves if move.seen.ok and move.call.writes):
+            for key, value in write.call.arguments.items():
+                places = merge(*(islice(own.results.holding(phrase), NEARBY) for phrase in phrases_of(value)))
+                earlier = takewhile(partial(is_not, write), (own.moves[place] for place in places))
+                reads = (m for m in earlier if m.step <= write.step and m.seen.ok and not m.call.writes)
+                gave = (read.call.name for read in reads if not mentions(str(read.call), value))
+                self._sources[write.call.name, key].update(islice(gave, 1))
 
 
 def _words(name: str) -> frozenset[str]:
@@ -67,12 +72,13 @@ def _words(name: str) -> frozenset[str]:
 
 def _unseen(trace: Trace) -> Iterator[tuple[Move, str]]:
     """Each argument of a write that ran for which a condition's `unseen` was true when it was drafted."""
-    seen, ran = Seen(), defaultdict(list)
-    for move in moves(trace):
-        ran[move.step].append(move)
-    for index, step in enumerate(trace.steps):
-        for text in step.user:
-            seen.hear(text)
-        yield from ((m, key) for m in ran[index] if m.call.writes for key in seen.unseen(m.call))
-        for move in ran[index]:
-            seen.observe(move.call, move.seen.content, move.seen.ok)
+    own = timeline(trace)
+
+    def shown(phrases: list[str], texts: Texts, step: int) -> bool:
+        return all(any(texts.shows(phrase.replace("_", joint), step) for joint in "_ -") for phrase in phrases)
+
+    for write in (move for move in own.moves if move.call.writes):
+        for key, value in plain(write.call.arguments).items():
+            phrases = phrases_of(value)
+            if not (shown(phrases, own.user, write.step) or shown(phrases, own.successes, write.step)):
+                yield write, key

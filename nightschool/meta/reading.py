@@ -1,13 +1,16 @@
 """Questions about one trace that several detectors and operators ask."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from itertools import takewhile
+from typing import Any
 
-from nightschool.components.words import error_message, masked, mentions, stems
+from nightschool.components.words import error_message, masked, stems
 from nightschool.contract import Tool
 from nightschool.harness.state.ledger import bound
 from nightschool.harness.state.phrases import bind, names_tool
+from nightschool.meta.timeline import Move as Move
+from nightschool.meta.timeline import after, before, timeline
 from nightschool.traces.conventions import name_words
 from nightschool.traces.trace import Call, Goal, Observation, Step, Trace
 
@@ -15,31 +18,12 @@ _NOT_DONE = re.compile(
     r"(?i)\b(not|(?<![,.;] )no|nothing|never|queued|pending|deferred|failed|declined|denied|rejected|unable|cannot|"
     r"skipped|awaiting|error|retry|again|later)\b"
 )
-
-
-class Move(NamedTuple):
-    """A call that ran, with the goal it served as that goal stood before."""
-
-    step: int
-    seen: Observation
-    goal: Goal | None
-
-    @property
-    def call(self) -> Call:
-        return self.seen.call
-
-    @property
-    def quote(self) -> str:
-        return f"{_shortened(str(self.call), 60)} -> {_shortened(self.seen.content, 130)}"
-
-
-def _shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length - 1]}…"
+NEARBY = 50
+"""How many calls on the same thing are read before or after a call. The bound keeps a long episode linear."""
 
 
 def moves(trace: Trace) -> Iterator[Move]:
-    for index, seen in trace.observations():
-        yield Move(index, seen, next((g for g in goals_before(trace.steps[index]) if g.id == seen.goal), None))
+    return iter(timeline(trace).moves)
 
 
 def goals_before(step: Step) -> tuple[Goal, ...]:
@@ -89,13 +73,24 @@ def asked_for(call: Call, step: Step, tools: Iterable[Tool]) -> bool:
 
 def advised(move: Move, trace: Trace) -> bool:
     """Whether memory, or an earlier error on the same goal, named this tool."""
-    return f"{move.call.label}(" in trace.steps[move.step].context or any(
-        earlier.step < move.step
-        and not earlier.seen.ok
-        and earlier.seen.goal == move.seen.goal
-        and names_tool(earlier.seen.content, move.call.label)
-        for earlier in moves(trace)
-    )
+    errors = before(timeline(trace).grouped(by_goal).get((move.seen.goal, False), ()), move.step, NEARBY)
+    named = (names_tool(error.seen.content, move.call.label) for error in errors)
+    return f"{move.call.label}(" in trace.steps[move.step].context or any(named)
+
+
+def by_goal(move: Move) -> list[Hashable]:
+    return [(move.seen.goal, move.seen.ok)]
+
+
+def things(call: Call) -> list[str]:
+    """The values by which `shared_arguments` finds that another call works on the same thing as this one."""
+    return [str(value) for value in call.arguments.values() if not isinstance(value, bool)]
+
+
+def by_thing(move: Move) -> list[Hashable]:
+    """Files a successful call under its values, with and without its label. `None` stands for any value or label."""
+    values = [None, *map(str, move.call.arguments.values())] if move.seen.ok else []
+    return [(label, value) for label in (None, move.call.label) for value in values]
 
 
 def hollow(content: str, receipts: Collection[str]) -> str | None:
@@ -119,14 +114,16 @@ def error_shape(seen: Observation) -> str:
 
 def recovery(error: Move, trace: Trace) -> list[Move] | None:
     """The successful calls from an error up to the failed tool's success on the same thing, if it came."""
-    path = []
-    for move in moves(trace):
-        related = not error.call.arguments or error.call.commands or shared_arguments(move.call, error.call)
-        if move.step > error.step and move.seen.ok and related:
-            path.append(move)
-            if move.call.label == error.call.label:
-                return path
-    return None
+    calls = timeline(trace).grouped(by_thing)
+    values: Sequence[str | None] = [None] if not error.call.arguments or error.call.commands else things(error.call)
+
+    def following(label: str | None, count: int) -> list[Move]:
+        found = {id(m): m for value in values for m in after(calls.get((label, value), ()), error.step, count)}
+        return sorted(found.values(), key=lambda m: (m.step, trace.steps[m.step].observations.index(m.seen)))[:count]
+
+    if not (success := following(error.call.label, 1)):
+        return None
+    return [*takewhile(lambda move: move is not success[0], following(None, NEARBY)), *success]
 
 
 def shared_arguments(call: Call, other: Call) -> dict[str, str]:
@@ -137,6 +134,5 @@ def shared_arguments(call: Call, other: Call) -> dict[str, str]:
 
 def given(value: object, trace: Trace, step: int) -> bool:
     """Whether the user, a tool or the instructions had given a value by this step."""
-    texts = [trace.instructions, *(text for s in trace.steps[: step + 1] for text in s.user)]
-    texts += [seen.content for index, seen in trace.observations() if index < step]
-    return any(mentions(text, value) for text in texts)
+    own = timeline(trace)
+    return any(texts.mention(value, step) for texts in (own.instructions, own.user, own.results))

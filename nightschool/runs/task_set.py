@@ -1,6 +1,7 @@
 """The tasks, their splits, and the fingerprint of everything that a verdict depends on."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 from nightschool.config import Config
@@ -64,13 +65,22 @@ def task_digest(task: Task) -> str:
     return digest([task.id, task.prompt, _plain(task.data)])
 
 
-def _plain(value: Any) -> Any:
-    """The JSON part of a task's data. Any other object may print differently in each process."""
+def _plain(value: Any, outer: tuple[int, ...] = ()) -> Any:
+    """A task's JSON values, sets and dataclasses. Any other object may print differently in each process."""
+    if isinstance(value, str | int | float):
+        return value
+    if id(value) in outer:  # It contains itself.
+        return None
+    outer = (*outer, id(value))
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items() if isinstance(key, str | int)}
+        return {str(key): _plain(item, outer) for key, item in value.items() if isinstance(key, str | int)}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    return value if isinstance(value, str | int | float) else None
+        return [_plain(item, outer) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((_plain(item, outer) for item in value), key=lambda item: json.dumps(item, sort_keys=True))
+    if is_dataclass(value) and not isinstance(value, type):
+        return {own.name: _plain(getattr(value, own.name, None), outer) for own in fields(value) if own.compare}
+    return None
 
 
 def runner_for(workspace: WorkspaceFolder) -> Runner:

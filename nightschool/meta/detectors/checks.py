@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from itertools import pairwise
 
 from nightschool.components.checkers import Check
@@ -9,8 +10,9 @@ from nightschool.harness.loop import HOLD_LIMIT
 from nightschool.harness.state.kernel import signature
 from nightschool.harness.state.runbooks import CHECK_ERROR
 from nightschool.meta.evidence import Evidence
-from nightschool.meta.reading import asked_for, error_shape, hollow, moves, wrong_tool
+from nightschool.meta.reading import NEARBY, Move, asked_for, by_thing, error_shape, hollow, moves, wrong_tool
 from nightschool.meta.signs import Kind, Sign
+from nightschool.meta.timeline import after, before, timeline
 from nightschool.traces.trace import Call, Ruling, State, Trace
 
 
@@ -37,6 +39,7 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
                 move.call,
             )
     yield from _unfinished(trace, checks)
+    can_be_met = cache(partial(_can_be_met, [trace, *evidence.passing[:50]]))
     for index, step in enumerate(trace.steps):
         for ruling in step.rulings:
             check = checks.get(ruling.check)
@@ -48,7 +51,7 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
             wrongly_held = (
                 not (ruling.passed or check.first)
                 and asked_for(call, step, tools)
-                and not _vindicated(check, call, trace, evidence, index)
+                and not (_tool_agreed(call, trace, index) or can_be_met(check.name, call.name))
             )
             if wrongly_held or ruling.reason.startswith(CHECK_ERROR):
                 yield _blame(Kind.WRITE_BLOCKED, check, ruling, step.before, trace, evidence, index, call)
@@ -57,26 +60,33 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
 def _unfinished(trace: Trace, checks: Mapping[str, Check]) -> Iterator[Sign]:
     """A check sent the agent to a read, the read answered, and the agent's next reply was words."""
     asked: set[str] = set()
+    last_write = max((m.step for m in moves(trace) if m.call.writes and m.seen.ok), default=0)
     for index, (step, following) in enumerate(pairwise(trace.steps)):
         asked |= {checks[ruling.check].first for ruling in step.rulings if not ruling.passed and ruling.check in checks}
         for seen in step.observations:
-            wrote = any(m.call.writes and m.seen.ok for m in moves(trace) if m.step > index)
+            wrote = last_write > index
             if seen.ok and seen.call.name in asked and not (following.calls or following.delivered or wrote):
                 yield Sign(Kind.NO_FOLLOW_THROUGH, index + 1, following.text[:200], tool=seen.call.name)
                 return
 
 
-def _vindicated(check: Check, call: Call, trace: Trace, evidence: Evidence, index: int) -> bool:
-    """Whether the check could be met, or the tool agreed with it. Then a hold is no fault of the check."""
-    if any(m.step >= index and signature(m.call) == signature(call) and not m.seen.ok for m in moves(trace)):
-        return True
-    for other in [trace, *evidence.passing[:50]]:
+def _tool_agreed(call: Call, trace: Trace, index: int) -> bool:
+    """Whether the tool refused the held call too. Then the hold is no fault of the check."""
+    return bool(after(timeline(trace).grouped(_refusals).get(signature(call), ()), index - 1, 1))
+
+
+def _refusals(move: Move) -> list[str]:
+    return [] if move.seen.ok else [signature(move.call)]
+
+
+def _can_be_met(traces: list[Trace], check: str, tool: str) -> bool:
+    for other in traces:
         held: set[str] = set()
         for step in other.steps:
-            verdicts = [ruling.passed for ruling in step.rulings if ruling.check == check.name]
+            verdicts = [ruling.passed for ruling in step.rulings if ruling.check == check]
             if not all(verdicts):
                 held |= {c.name for c in step.calls}
-            elif verdicts and call.name in held & {c.name for c in step.calls} and _unforced(step.rulings):
+            elif verdicts and tool in held & {c.name for c in step.calls} and _unforced(step.rulings):
                 return True
     return False
 
@@ -98,10 +108,10 @@ def _blame(
     """A check that lacks a field is let down by the schema, if a tool had the value or the schema names it."""
     quote = f"{str(call)[:200]}: {check.require} {ruling.reason}".strip()
     declared = {field.name for field in evidence.memory.working_memory.fields}
-    results = [seen.content.lower() for index, seen in trace.observations() if index <= step and seen.ok]
     for pair in re.findall(r"\bfields(?:\.(\w+)|\[['\"](\w+))", check.require):
         name = "".join(pair)
         unfilled = not state or name not in state.fields
-        if unfilled and results and (name in declared or any(name in result for result in results)):
+        results = before(timeline(trace).grouped(by_thing).get((None, None), ()), step + 1, NEARBY) if unfilled else ()
+        if results and (name in declared or any(name in result.seen.content.lower() for result in results)):
             return Sign(Kind.EMPTY_FIELD, step, quote, name, call.name)
     return Sign(Kind.BROKEN_CHECK if ruling.reason else kind, step, quote, check.name, call.name)

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from nightschool.harness.state.kernel import signature
 from nightschool.harness.state.phrases import names_tool
 from nightschool.meta.evidence import Evidence
-from nightschool.meta.reading import Move, final_goals, given, moves, named_tools, parameters_of, shared_arguments
+from nightschool.meta.reading import Move, final_goals, given, moves, named_tools, parameters_of, things
 from nightschool.meta.signs import Kind, Sign
-from nightschool.traces.trace import Call, Trace
+from nightschool.meta.timeline import timeline
+from nightschool.traces.trace import Trace
 
 AGREEMENT = "yes|confirm|confirmed|go ahead|proceed|do it|sure|ok|okay"
 MIN_HABIT = 3
@@ -32,13 +33,16 @@ class Habits:
 
     def broken_by(self, write: Move, trace: Trace) -> list[str]:
         expected = [what for tool, what in self._habits if tool == write.call.label]
-        return [what for what in expected if what not in _preceding(write, trace)]
+        preceding = _preceding(write, trace) if expected else ()
+        return [what for what in expected if what not in preceding]
 
 
 def signs(trace: Trace, evidence: Evidence, habits: Habits) -> Iterator[Sign]:
     last, writes = max(len(trace.steps) - 1, 0), _writes(trace)
+    named = _missed_by_grader(trace, evidence)
     for write in writes:
-        for what in dict.fromkeys([*habits.broken_by(write, trace), *_missed_by_grader(write, trace, evidence)]):
+        missed = (name for name in named if write.call.arguments.keys() & parameters_of(evidence.tools[name]))
+        for what in dict.fromkeys([*habits.broken_by(write, trace), *missed]):
             kind, subject = (Kind.UNCONFIRMED, "") if what == _CONFIRMED else (Kind.SKIPPED_STEP, what)
             yield _despite_skill(what, write, trace, evidence) or Sign(
                 kind, write.step, write.quote, subject, write.call.label
@@ -54,24 +58,22 @@ def signs(trace: Trace, evidence: Evidence, habits: Habits) -> Iterator[Sign]:
 def _despite_skill(missed: str, write: Move, trace: Trace, evidence: Evidence) -> Sign | None:
     """A skill that was read for this very write, and that prescribes another step than the missing one."""
     library = evidence.memory_of(trace).library
-    read = {delivery.skill for step in trace.steps[: write.step + 1] for delivery in step.delivered}
-    skills = [skill for skill in library.about_tool(write.call.label) if skill.name in read]
+    delivered = timeline(trace).first_deliveries
+    skills = [s for s in library.about_tool(write.call.label) if delivered.get(s.name, len(trace.steps)) <= write.step]
     advice = {s.name: set(named_tools(s.body, evidence.tools.values())) - {write.call.label} for s in skills}
     if missed == _CONFIRMED or any(missed in tools for tools in advice.values()):
         return None
     return next((Sign(Kind.UNHELPFUL, write.step, write.quote, name) for name, tools in advice.items() if tools), None)
 
 
-def _missed_by_grader(write: Move, trace: Trace, evidence: Evidence) -> Iterator[str]:
+def _missed_by_grader(trace: Trace, evidence: Evidence) -> list[str]:
     """With no passing run to learn from, the grader may still name a step that nobody asked for or took."""
     if not trace.failed or not trace.feedback:
-        return
+        return []
     asked = " ".join(text for step in trace.steps for text in step.user)
     called = {seen.call.label for _, seen in trace.observations()}
-    for name in named_tools(trace.feedback, evidence.tools.values()):
-        same_thing = write.call.arguments.keys() & parameters_of(evidence.tools[name])
-        if same_thing and name not in called and not names_tool(asked, name):
-            yield name
+    named = named_tools(trace.feedback, evidence.tools.values())
+    return [name for name in named if name not in called and not names_tool(asked, name)]
 
 
 def _against_passes(trace: Trace, passes: list[Trace], last: int) -> Iterator[Sign]:
@@ -110,18 +112,14 @@ def _writes(trace: Trace) -> list[Move]:
 
 def _preceding(write: Move, trace: Trace) -> set[str]:
     """The other tools used on the same thing before a write, and whether the user had just said yes."""
-    earlier = (seen.call for index, seen in trace.observations() if index < write.step and seen.ok)
-    found = {call.label for call in earlier if _is_related(call, write.call)} - {write.call.label}
+    own = timeline(trace)
+    firsts = (own.first_uses.get(thing, {}) for thing in (None, *things(write.call)))
+    found = {label for uses in firsts for label, step in uses.items() if step < write.step} - {write.call.label}
     if write.goal and write.goal.tool:
         return found | {_CONFIRMED} if write.goal.consent else found
-    said = [text for step in trace.steps[: write.step + 1] for text in step.user]
-    agreed = len(said) > 1 and re.search(rf"(?i)\b({AGREEMENT})\b", said[-1])
+    heard = own.heard_by(write.step)
+    agreed = heard > 1 and re.search(rf"(?i)\b({AGREEMENT})\b", own.said[heard - 1][1])
     return found | {_CONFIRMED} if agreed else found
-
-
-def _is_related(call: Call, write: Call) -> bool:
-    """A shell's calls have no arguments to compare, so every earlier command counts."""
-    return bool(call.commands or shared_arguments(call, write))
 
 
 def _record(trace: Trace) -> list[str]:

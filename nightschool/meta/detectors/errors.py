@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from nightschool.components.skills import Skill
-from nightschool.components.words import mentions, tells_of_outage
+from nightschool.components.words import tells_of_outage
 from nightschool.harness.state.phrases import verb
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import (
@@ -16,8 +16,10 @@ from nightschool.meta.reading import (
     named_tools,
     recovery,
     shared_arguments,
+    things,
 )
 from nightschool.meta.signs import Kind, Sign
+from nightschool.meta.timeline import before, timeline
 from nightschool.traces.trace import Trace
 
 MAX_TOKENS_OF_NOTHING = 10
@@ -55,18 +57,16 @@ def _read(error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str] | N
     stray = error.call.writes and goals_before(step) and not trace.conversation
     if recovered or (stray and not asked_for(error.call, step, evidence.tools.values())):
         return None
-    asked = " ".join(text for earlier in trace.steps for text in earlier.user)
-    as_told = all(mentions(asked, value) for value in error.call.arguments.values())
+    own = timeline(trace)
+    as_told = all(own.user.mention(value, len(trace.steps)) for value in error.call.arguments.values())
     if (
         as_told
         and error.call.arguments
         and _SETTLED.search(content[:300])
         and not _has_a_way_round(error, shape, evidence)
     ):
-        touched = any(
-            m.step < error.step and m.seen.ok and m.call.writes and shared_arguments(m.call, error.call)
-            for m in moves(trace)
-        )
+        writes = own.grouped(_writes_by_value)
+        touched = any(before(writes.get(value, ()), error.step, 1) for value in things(error.call))
         return None if touched else (Kind.IMPOSSIBLE, shape)
     if error.step + 1 >= len(trace.steps):
         return None
@@ -80,12 +80,16 @@ def _read(error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str] | N
     return _after_reading(relevant[0], error, trace, evidence)
 
 
+def _writes_by_value(move: Move) -> list[str]:
+    return list(map(str, move.call.arguments.values())) if move.seen.ok and move.call.writes else []
+
+
 def _has_a_way_round(error: Move, shape: str, evidence: Evidence) -> bool:
     """ "Unavailable until you unlock it" is a rule and no outage, and so is what a skill or a detour gets past."""
     failed = verb(error.call.label)
     others = [tool for tool in evidence.tools.values() if verb(tool.name) != failed]
     imperative = " ".join(re.findall(r"(?:^|[.,;:] |\b(?i:call|use|run|please|you) )(\w+)", error.seen.content[:300]))
-    detour = any(len(path) > 1 for _, path in evidence.overcome.get(shape, ()))
+    detour = shape in evidence.detoured
     return bool(
         detour or named_tools(imperative, others) or evidence.memory.library.about_error("", error.seen.content)
     )

@@ -8,8 +8,10 @@ from nightschool.harness.state.kernel import signature
 from nightschool.harness.state.phrases import is_request, names_tool, requests_in, withdraws
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import (
+    NEARBY,
     Move,
     advised,
+    by_goal,
     final_goals,
     given,
     goals_before,
@@ -19,6 +21,7 @@ from nightschool.meta.reading import (
     wrong_tool,
 )
 from nightschool.meta.signs import Kind, Sign
+from nightschool.meta.timeline import after, before, timeline
 from nightschool.traces.trace import Goal, Trace
 
 
@@ -37,7 +40,7 @@ def _doubts(trace: Trace) -> Iterator[Sign]:
 
 
 def _drawing(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
-    tools, written = evidence.tools, [m.call for m in moves(trace) if m.seen.ok and m.call.writes]
+    tools, written = evidence.tools, timeline(trace).grouped(_successful_writes).get(True, [])
     for index, step in enumerate(trace.steps):
         goals = goals_before(step)
         requests = [request for text in step.user for request in requests_in(text, "sentences")] if step.before else []
@@ -49,7 +52,8 @@ def _drawing(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
                 continue
             if not named_tools(request, tools.values()) or (index and not is_request(request, list(tools))):
                 continue
-            if any(names_tool(request, c.name) and mentions(request, c.arguments) for c in written):
+            nearby = (m.call for m in (*before(written, index, NEARBY), *after(written, index - 1, NEARBY)))
+            if any(names_tool(request, c.name) and mentions(request, c.arguments) for c in nearby):
                 continue
             homes = [goal for goal in goals if request[:100] in goal.text or (ids and ids <= identifiers(goal.text))]
             if not homes:
@@ -58,6 +62,10 @@ def _drawing(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
                 sum(bool(named_tools(r, tools.values())) for r in requests_in(g.text, "sentences")) > 1 for g in homes
             ):
                 yield Sign(Kind.LUMPED_GOALS, index, homes[0].text)
+
+
+def _successful_writes(move: Move) -> list[bool]:
+    return [move.seen.ok and move.call.writes]
 
 
 def _fields(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
@@ -114,14 +122,14 @@ def _fault(move: Move, trace: Trace, evidence: Evidence, repeated: bool) -> Kind
     if repeated:
         return Kind.REPEATED_WRITE
     if own is None and (move.goal is None or evidence.memory_of(trace).working_memory.binding != "tool"):
-        from_tools = not any(mentions(t, move.call.arguments) for step in trace.steps for t in step.user)
+        from_tools = not timeline(trace).user.mention(move.call.arguments, len(trace.steps))
         looked_up = from_tools and all(given(v, trace, move.step) for v in move.call.arguments.values())
         wanted = any(goal.status == "pending" and names_tool(goal.text, move.call.name) for goal in goals)
         if move.seen.ok and wanted and looked_up:
             return Kind.UNBOUND_RECEIPT
         return None if advised(move, trace) else Kind.UNWANTED_WRITE
     if wrong_tool(move.call, move.goal, evidence.tools.values()):
-        later = (m for m in moves(trace) if m.step > move.step and m.seen.ok and m.seen.goal == move.seen.goal)
+        later = after(timeline(trace).grouped(by_goal).get((move.seen.goal, True), ()), move.step, NEARBY)
         if any(m.call.writes and not wrong_tool(m.call, m.goal, evidence.tools.values()) for m in later):
             return None  # It was a step on the way.
         if not advised(move, trace):
@@ -135,10 +143,10 @@ def _fault(move: Move, trace: Trace, evidence: Evidence, repeated: bool) -> Kind
 
 
 def _against_ledger(move: Move, trace: Trace, repeated: bool) -> Kind | None:
-    before, goal = trace.steps[move.step].before, move.goal
+    state, goal = trace.steps[move.step].before, move.goal
     if repeated:
         return Kind.REPEATED_WRITE
-    if (before and before.unsure) or advised(move, trace):
+    if (state and state.unsure) or advised(move, trace):
         return None
     # A command on the way to a goal, such as `git add`, has no entry of its own.
     unwanted = goal.status in ("withdrawn", "declined") if goal else not move.call.commands

@@ -23,7 +23,9 @@ def is_message(record: Any) -> bool:
     if record.get("type") in _LANGCHAIN and record.keys() & {"content", "data", "kwargs"}:
         return not record.keys() & {"sessionId", "session_id", "uuid", "traceId", "trace_id"}
     kind = str(record.get("type"))
-    is_item = kind in ("function_call", "function_call_output", "reasoning") or ("_call" in kind and "call_id" in record)
+    is_item = kind in ("function_call", "function_call_output", "reasoning") or (
+        "_call" in kind and "call_id" in record
+    )
     return "role" in record or is_item or record.keys() >= {"from", "value"}
 
 

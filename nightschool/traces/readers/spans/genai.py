@@ -19,8 +19,20 @@ _OUTPUT = ("traceloop.entity.output", "langfuse.observation.output")
 _REQUEST = ("gen_ai.input.messages", "gen_ai.prompt", "gcp.vertex.agent.llm_request", "ai.prompt.messages")
 _RESPONSE = ("gen_ai.output.messages", "gen_ai.completion", "gen_ai.output", "gcp.vertex.agent.llm_response")
 _TOOL = ("gen_ai.tool.name", "ai.toolCall.name")
-_ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args", "tool_arguments", "gen_ai.tool.args")
-_RESULT = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "ai.toolCall.result", "tool_response", "gen_ai.output")
+_ARGUMENTS = (
+    "gen_ai.tool.call.arguments",
+    "gcp.vertex.agent.tool_call_args",
+    "ai.toolCall.args",
+    "tool_arguments",
+    "gen_ai.tool.args",
+)
+_RESULT = (
+    "gen_ai.tool.call.result",
+    "gcp.vertex.agent.tool_response",
+    "ai.toolCall.result",
+    "tool_response",
+    "gen_ai.output",
+)
 
 
 def read(span: Span, values: dict[str, Any], raw: dict[str, Any]) -> Span:

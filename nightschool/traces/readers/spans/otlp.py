@@ -40,7 +40,9 @@ def outline(raw: dict[str, Any], values: dict[str, Any]) -> Span:
         source="otel",
         trace=_id(first(raw, "traceId", "trace_id")),
         id=_id(first(raw, "spanId", "span_id")),
-        parent=_id(first(raw, "parentSpanId", "parent_span_id", "parent_id") or mapping(raw.get("parent")).get("span_id")),
+        parent=_id(
+            first(raw, "parentSpanId", "parent_span_id", "parent_id") or mapping(raw.get("parent")).get("span_id")
+        ),
         kind="other",
         name=str(raw.get("name") or ""),
         conversation=parse_name(first(values, "gen_ai.conversation.id", "session.id")),
