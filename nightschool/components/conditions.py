@@ -12,7 +12,6 @@ from pydantic import AfterValidator, Field
 MAX_LENGTH = 500
 MAX_SEARCH_WORK = 50_000_000
 """The limit on one evaluation's uses of `matches`: the sum of each pattern's compiled size times its text's length."""
-_TOO_COSTLY = "its patterns are too costly for this much text. Use shorter repeats, or `contains`"
 
 VARIABLES = {
     "tool": ("string", "the name of the tool called, or ''"),
@@ -50,6 +49,9 @@ _TEXT = re.compile(
     re.DOTALL,
 )
 """CEL's comments, raw strings and strings."""
+_MATCHES = re.compile(rf"{_TEXT.pattern}|(?P<call>\bmatches(?=\s*\())", re.DOTALL)
+_BOUNDED = "mAtches"
+"""CEL does not let its `matches` be replaced, so calls are renamed to ours. The equal length keeps errors' columns."""
 _UNSAFE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -67,7 +69,7 @@ def _environment() -> Any:
     variables = {name: types[type_name] for name, (type_name, _) in VARIABLES.items()}
     forms = (("bounded_matches", False), ("bounded_matches_member", True))
     overloads = [cel.Overload(name, kind.BOOL, [kind.STRING] * 2, is_member, _matches) for name, is_member in forms]
-    functions = [cel.FunctionDecl("matches", overloads)]
+    functions = [cel.FunctionDecl(_BOUNDED, overloads)]
     return cel.NewEnv(config=cel.NewEnvConfigFromYaml(_EXCLUDED), variables=variables, functions=functions)
 
 
@@ -82,14 +84,18 @@ _searches = _Searches()
 
 
 def _matches(text: str, pattern: str) -> bool:
+    _spend(len(text) // 10)
     if (text, pattern) not in _searches.found:
-        program = _program(pattern) if _searches.work <= MAX_SEARCH_WORK else None
-        # In the worst case, RE2 runs each instruction for each character.
-        _searches.work += program.programsize * (len(text) + 50) if program else 0
-        if program is None or _searches.work > MAX_SEARCH_WORK:
-            raise ConditionFailed(_TOO_COSTLY)
+        program = _program(pattern)
+        _spend(program.programsize * (len(text) + 50))  # At worst, RE2 runs each instruction for each character.
         _searches.found[text, pattern] = program.search(text.encode()) is not None
     return _searches.found[text, pattern]
+
+
+def _spend(work: int) -> None:
+    _searches.work += work
+    if _searches.work > MAX_SEARCH_WORK:
+        raise ConditionFailed("its patterns are too costly for this much text. Use shorter repeats, or `contains`")
 
 
 @lru_cache(maxsize=256)
@@ -106,10 +112,12 @@ def _program(pattern: str) -> Any:
 @lru_cache(maxsize=4096)
 def _compiled(condition: str) -> Any:
     try:
-        program = _environment().compile(condition)
+        program = _environment().compile(_MATCHES.sub(lambda found: _BOUNDED if found["call"] else found[0], condition))
     except (RuntimeError, TypeError) as error:
         reason = str(error).removeprefix("INVALID_ARGUMENT: ").removesuffix(" [INVALID_ARGUMENT]")
-        raise ValueError(f"is not valid CEL (+, map and filter are not available): {reason}") from None
+        raise ValueError(
+            f"is not valid CEL (+, map and filter are not available): {reason.replace(_BOUNDED, 'matches')}"
+        ) from None
     if program.return_type().name() not in ("BOOL", "DYN"):
         raise ValueError("must be true or false")
     # `[[a, a]].all(b, [[b, b]].all(c, …))` doubles a value at each turn, within the iteration budget.

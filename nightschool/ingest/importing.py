@@ -27,7 +27,7 @@ from nightschool.traces.scores import read_scores
 from nightschool.traces.trace import LateScore
 from nightschool.workspace import WorkspaceFolder
 
-BATCH_EPISODES = 2000
+BATCH_EPISODES = 2048
 BATCH_CHARACTERS = 40_000_000
 
 

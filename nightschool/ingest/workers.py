@@ -1,5 +1,6 @@
 """Parses the pieces of a large import on every core."""
 
+import gc
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -33,7 +34,7 @@ def on_every_core(parse: Callable[[Piece], list[Any]], pieces: Iterator[Piece]) 
     if (cores := loky.cpu_count()) == 1:
         yield from map(parse, chain.from_iterable(chain(ahead, batches)))
         return
-    pool = loky.ProcessPoolExecutor(cores, timeout=IDLE_SECONDS, initializer=_leave_ctrl_c_to_parent)
+    pool = loky.ProcessPoolExecutor(cores, timeout=IDLE_SECONDS, initializer=_start_worker)
     running: deque[Future[list[list[Any]]]] = deque()
     try:
         for batch in chain(ahead, batches):
@@ -67,5 +68,7 @@ def _parse_all(parse: Callable[[Piece], list[Any]], batch: list[Piece]) -> list[
     return list(map(parse, batch))
 
 
-def _leave_ctrl_c_to_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to answer.
+    gc.freeze()
+    gc.set_threshold(100_000)  # Parsed JSON has no cycles, so looking for them often only costs time.

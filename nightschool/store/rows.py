@@ -2,19 +2,20 @@
 
 import json
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
-
-from duckdb import DuckDBPyConnection
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nightschool.components.words import error_message
 from nightschool.traces.trace import Observation, Trace
+
+if TYPE_CHECKING:  # The processes that parse an import make rows, and need no database.
+    from duckdb import DuckDBPyConnection
 
 # Stands for a list in a query. `Queries` passes it as JSON, because DuckDB converts a Python list slowly.
 LIST = """(SELECT unnest(from_json(?, '["VARCHAR"]')))"""
 
 
 class Queries:
-    def __init__(self, connection: DuckDBPyConnection) -> None:
+    def __init__(self, connection: "DuckDBPyConnection") -> None:
         self._db = connection
 
     def _rows(self, query: str, *values: Any) -> list[Any]:

@@ -39,6 +39,7 @@ _ERROR = (
     r'|^\s*\{\s*"(errors?"\s*:(?!\s*(null|false|""|\[\]|\{\}))'
     r'|(ok|success)"\s*:\s*false|is_?error"\s*:\s*true|\w{0,40}status"\s*:\s*"error"|status"\s*:\s*"failed")'
 )
+_DEFAULT_ERROR = re.compile(_ERROR)
 
 
 def _compiles(pattern: str) -> str:
@@ -142,7 +143,7 @@ class Conventions(Frozen):
 
     def is_error(self, content: str) -> bool:
         if self.error_pattern == _ERROR:
-            return re.search(_ERROR, content[:500]) is not None
+            return _DEFAULT_ERROR.match(content[:500]) is not None
         try:
             return compiled(self.error_pattern).is_in(content[:500])
         except TimeoutError:

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
+
 from nightschool.frozen import Frozen
 from nightschool.traces.source import CHUNK, Unreadable, chunks
 
@@ -86,6 +88,25 @@ def records_in(text: Iterable[str], file: str, envelope: Envelope | None, line: 
         yield Rejected(file=file, line=scanner.line if scanner.text else None, reason=str(error))
 
 
+def records_in_lines(text: str, file: str, envelope: Envelope, line: int) -> Iterator[Record | Rejected]:
+    """As `records_in`, but twice as fast for as long as each line is one ordinary object."""
+    start = 0
+    while (end := text.find("\n", start)) > 0 and (value := _ordinary(own := text[start:end], envelope)):
+        yield Record(line, value, own[:EXCERPT], len(own), None)
+        start, line = end + 1, line + 1
+    yield from records_in([text[start:]], file, envelope, line)
+
+
+def _ordinary(line: str, envelope: Envelope) -> dict[str, Any] | None:
+    try:
+        value = from_json(line) if line.startswith("{") and "\\u0000" not in line else None
+    except (ValueError, TypeError):
+        return None
+    if value is None or any(envelope(key, {}) for key in value) or len(line) > MAX_RECORD or is_too_deep(value):
+        return None
+    return dict(value)
+
+
 def document(path: Path) -> dict[str, Any]:
     """Read the JSON object in a side file that belongs to a record, such as its `reward.json`."""
     first = next(records(path), None)
@@ -97,6 +118,8 @@ def document(path: Path) -> dict[str, Any]:
 
 def embedded(value: Any) -> Any:
     """Parse a string that holds a JSON object or list, even one encoded twice. Other values are returned unchanged."""
+    if type(value) is not str:
+        return value
     text = value
     for _ in range(2):
         if not isinstance(text, str) or not text.lstrip().startswith(("{", "[", '"')):

@@ -67,3 +67,10 @@ def test_a_value_is_mentioned_as_a_whole(value, found):
 def test_repeats_of_an_error_look_alike():
     assert masked("Order #W12 of a@b.co costs $1,200.50") == masked("Order 7 of c.d@e.org costs 3")
     assert identifiers("x" * 1_000_000 + " 42") == {"42"}
+
+
+def test_a_costly_pattern_in_nested_loops_fails_and_a_plain_one_is_answered():
+    facts = {"calls": list(range(90)), "user": "matches(a) " * 500}
+    assert holds(valid("calls.all(a, calls.all(b, user.matches('matches(.a.)') && matches(user, 'a')))"), facts)
+    with pytest.raises(ConditionFailed, match="too costly"):
+        holds(valid(r"calls.all(a, calls.all(b, !user.matches('(\\pL?){200}\\pL{100}!')))"), facts)

@@ -125,3 +125,19 @@ def test_a_mistake_names_its_file_and_its_cause(tmp_path, name, text, reason):
     write(tmp_path / name, text)
     with pytest.raises(BadInput, match=f"{name}.*{reason}"):
         read_memory(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "front",
+    ["errors: flight # is full", "errors: # is full", "errors:\n    - é flight # is full", "note: see ticket #12"],
+)
+def test_a_phrase_that_yaml_would_cut_at_its_hash_is_refused(front):
+    with pytest.raises(ValueError, match=r"line [56] has a #.* Put quotes"):
+        Skill.from_markdown(f"---\nname: a\ndescription: b\nmetadata:\n  {front}\n---\nc")
+
+
+def test_a_quoted_hash_and_a_comment_are_fine():
+    text = (
+        "---\nname: a # ours\ndescription: b\nmetadata:\n  tools: f # only\n  errors: 'flight # is full' # seen\n---\nc"
+    )
+    assert (Skill.from_markdown(text).errors, Skill.from_markdown(text).tools) == (("flight # is full",), ("f",))

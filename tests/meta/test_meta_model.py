@@ -5,6 +5,9 @@ import json
 from nightschool import Episode
 from nightschool.envs.order_desk import OrderDesk
 from nightschool.review.decisions import approve
+from nightschool.store.database import transaction
+from nightschool.store.rows import Row
+from nightschool.traces.trace import Step, Trace
 from tests.support.coach import coach
 from tests.support.server import ScriptedServer, call, say
 from tests.support.workspaces import make_workspace, night
@@ -64,3 +67,15 @@ def test_no_held_out_or_test_text_reaches_the_meta_model(tmp_path, server):
     sent = json.dumps(meta.requests).lower()
     assert any(task.prompt.lower() in sent for task in OrderDesk(train=8, heldout=0, test=0).tasks())
     assert not [task.id for task in sealed if task.prompt.lower() in sent or task.id in sent]
+
+
+def test_a_secret_that_is_stored_in_clear_does_not_reach_the_meta_model(tmp_path, cli):
+    trace = Trace(id="e", score=0, steps=(Step(user=("Log in.\npassword: hunter2",), text="No."),))
+    script = iter([call("read_episode", episode="E1")])
+    with ScriptedServer(lambda _: next(script, call("finish"))) as meta:
+        workspace = make_workspace(tmp_path, meta.url, None, meta={"model": "openai/meta", "api_base": meta.url})
+        with transaction(workspace) as store:
+            store.arrivals.add([Row.of(trace, trace.model_dump_json())])
+        cli("diagnose", "--workspace", tmp_path)
+    sent = json.dumps(meta.requests)
+    assert ("password: [REDACTED]" in sent, "hunter2" in sent) == (True, False)

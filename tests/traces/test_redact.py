@@ -56,11 +56,49 @@ def test_a_secret_is_masked_in_text_and_in_a_trace(text, expected):
         "The bearer certificate is void. Your password: it must be long.",
         '{"next_page_token": "abc", "input_tokens": 12, "key": "colour"}',
         "http://shop.example:8080/a@b",
+        "PWD=/srv/app\nError: invalid token: expired\ndocker login --password-stdin shop",
+        "token = next(tokens)\nif password == other:\n    secret = settings['name']",
+        "Reset your password on the account page.",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
     document = trace_with(text).model_dump_json()
     assert Redactor().json(document) is document
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "db:\n  password: §\n  port: 1",
+        "  12\tsmtp_pass   = §",
+        "set the api key = § today",
+        "My password: §",
+        "> Cookie: sid=§",
+        "curl -H 'Cookie: sid=§' shop.example",
+        "Set-Cookie: sid=§",
+        "psql --db-password § -h db",
+        "psql --password '§' -h db",
+        'run(["psql", "--password", "§"])',
+        "mysql -u app -p§ shop",
+        "curl -s -u ann:§ shop.example",
+        "Server=db;Pwd=§;Uid=app",
+        "Endpoint=sb://bus;SharedAccessKey=§",
+        "<password>§</password>",
+    ],
+)
+@pytest.mark.parametrize("value", ["made-up", "m4de+up/0=="])
+@pytest.mark.parametrize("wrap", [str, lambda text: json.dumps({"out": f"a\n{text}\nb"})], ids=["text", "json"])
+def test_a_value_with_a_secret_s_name_is_masked_once_and_the_rest_is_kept(form, value, wrap):
+    after = redacted(trace_with(wrap(form.replace("§", value)))).opening
+    assert after == wrap(form.replace("sid=§", "§").replace("§", MASK)) == Redactor().text(after)
+
+
+def test_a_secret_in_a_list_of_arguments_or_of_headers_is_masked():
+    arguments = {"argv": ["psql", "--password", "x"], "headers": [{"name": "Cookie", "value": "a=1"}], "pwd": "/srv"}
+    assert redacted(trace_with(arguments=arguments)).steps[0].calls[0].arguments == arguments | {
+        "argv": ["psql", "--password", MASK],
+        "headers": [{"name": "Cookie", "value": MASK}],
+    }
 
 
 def test_a_lone_surrogate_hides_no_secret():

@@ -1,7 +1,7 @@
 """Makes a trace of a transcript, and notes the signs that its log was misread."""
 
 import re
-from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum
 from typing import NamedTuple
@@ -56,10 +56,11 @@ class Episode(NamedTuple):
 def episode_of(transcript: Transcript, conventions: Conventions) -> Episode:
     trace = to_trace(transcript, conventions)
     spare = id_by_content(transcript, trace) if transcript.shares_name else ""
-    if any(call.get("foreign") for message in transcript.messages for call in message.get("tool_calls") or ()):
+    calls = [call for message in transcript.messages if message.get("tool_calls") for call in message["tool_calls"]]
+    if any("foreign" in call for call in calls):
         if trace.id != transcript.name:
             trace, spare = trace.but(id=id_by_content(transcript, trace, calls=False)), trace.id
-    elif not in_text.has_calls(transcript.messages):
+    elif not calls:
         # The id is that of the text as it stands, so it does not depend on which forms of call we can read.
         messages = in_text.lifted(transcript.messages, transcript.runs_code or in_text.runs_code(transcript.messages))
         if in_text.has_calls(messages):
@@ -67,20 +68,23 @@ def episode_of(transcript: Transcript, conventions: Conventions) -> Episode:
             trace = to_trace(transcript, conventions).but(id=trace.id)
     if transcript.details:
         trace = trace.but(**{key: value for key, value in transcript.details.items() if not getattr(trace, key)})
-    return Episode(trace, "" if spare == trace.id else spare, tuple((+_doubts(transcript, trace)).items()))
+    return Episode(
+        trace, "" if spare == trace.id else spare, tuple(item for item in _doubts(transcript, trace) if item[1] > 0)
+    )
 
 
-def _doubts(transcript: Transcript, trace: Trace) -> Counter[Doubt]:
-    doubts: Counter[Doubt] = Counter()
-    unread = sum(message.get("unread", 0) for message in transcript.messages)
-    results = sum(message["role"] == "tool" for message in transcript.messages)
+def _doubts(transcript: Transcript, trace: Trace) -> Iterator[tuple[Doubt, int]]:
+    unread = results = 0
+    for message in transcript.messages:
+        unread += message.get("unread", 0)
+        results += message["role"] == "tool"
     if any(step.calls for step in trace.steps):
-        doubts[Doubt.UNREAD_CALLS] = unread + sum("ToolCall(" in step.text for step in trace.steps)
-        doubts[Doubt.STRAY_RESULTS] = results - sum(len(step.observations) for step in trace.steps)
+        yield Doubt.UNREAD_CALLS, unread + sum(["ToolCall(" in step.text for step in trace.steps])
+        yield Doubt.STRAY_RESULTS, results - sum([len(step.observations) for step in trace.steps])
     else:
         written = sum(bool(_CALL_LIKE.search(step.text)) for step in trace.steps)
         results += sum(map(in_text.is_result, transcript.messages))
-        doubts[Doubt.NO_CALLS] = max(unread + written, results, transcript.signs_of_calls)
-    doubts[Doubt.NO_USER] = int(not trace.opening and not trace.missing)
-    doubts[Doubt.RAW_REQUEST] = int(bool(_REQUEST.match(trace.opening[:20_000])))
-    return doubts
+        yield Doubt.NO_CALLS, max(unread + written, results, transcript.signs_of_calls)
+    opening = trace.opening
+    yield Doubt.NO_USER, int(not opening and not trace.missing)
+    yield Doubt.RAW_REQUEST, int(bool(_REQUEST.match(opening[:20_000])))

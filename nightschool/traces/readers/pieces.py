@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nightschool.traces.readers.logs import inspect
-from nightschool.traces.records import Record, Rejected, records, records_in
+from nightschool.traces.records import Record, Rejected, records, records_in, records_in_lines
 from nightschool.traces.source import Unreadable, chunks
 
 PIECE = 2_000_000
@@ -25,7 +25,7 @@ class Piece(NamedTuple):
 
     def records(self) -> Iterable[Record | Rejected]:
         if isinstance(self.content, str):
-            return records_in([self.content], str(self.path), _is_envelope, self.line)
+            return records_in_lines(self.content, str(self.path), _is_envelope, self.line)
         return self.content
 
 

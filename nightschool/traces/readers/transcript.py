@@ -1,11 +1,13 @@
 """Every reader produces a `Transcript`, and `to_trace` turns that into a trace."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Any
 
+from nightschool.contract import Tool
 from nightschool.traces.chat import Message, parse_call, text_of
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.readers.identity import hashed, is_unique
@@ -46,7 +48,7 @@ class Transcript:
     """Values for fields of the trace that would be empty otherwise. They do not affect its id."""
 
 
-@dataclass
+@dataclass(slots=True)
 class _Turn:
     user: list[str]
     reply: Message
@@ -57,9 +59,7 @@ class _Turn:
 def to_trace(transcript: Transcript, conventions: Conventions) -> Trace:
     offered = (conventions.tool(schema) for schema in transcript.tools if isinstance(schema, dict))
     tools = {tool.name: tool for tool in offered if tool.name}
-    instructions, turns, last_words = _turns(transcript.messages)
-    for turn in turns:
-        turn.calls = [conventions.classed(c, tools[c.name].writes if c.name in tools else None) for c in turn.calls]
+    instructions, turns, last_words = _turns(transcript.messages, partial(_call, conventions, tools))
     if not turns and transcript.ending in (None, "stopped"):
         raise BadRecord("The episode has no reply from the agent. Log the replies as well as the requests.")
     ending = transcript.ending or _ending(turns[-1], conventions)
@@ -87,7 +87,7 @@ def to_trace(transcript: Transcript, conventions: Conventions) -> Trace:
     )
 
 
-def _turns(messages: list[Message]) -> tuple[str, list[_Turn], list[str]]:
+def _turns(messages: list[Message], read_call: Callable[[dict[str, Any]], Call]) -> tuple[str, list[_Turn], list[str]]:
     """Split messages into the instructions, one turn for each reply, and any user messages after the last reply."""
     instructions: list[str] = []
     turns: list[_Turn] = []
@@ -97,10 +97,11 @@ def _turns(messages: list[Message]) -> tuple[str, list[_Turn], list[str]]:
     for message in messages:
         role = message["role"]
         if role == "assistant":
-            turn = _Turn(user, message, [_call(call) for call in message.get("tool_calls") or ()])
+            turn = _Turn(user, message, list(map(read_call, message.get("tool_calls") or ())))
             turns.append(turn)
             user = []
-            for place, call in reversed(list(enumerate(turn.calls))):
+            for place in range(len(turn.calls) - 1, -1, -1):
+                call = turn.calls[place]
                 for key in (("id", call.id), ("name", call.name), ("any", "")):
                     waiting.setdefault(key, []).append((turn, place))
         elif "place" in message:
@@ -131,21 +132,24 @@ def _answer(result: Message, waiting: dict[tuple[str, str], list[tuple[_Turn, in
                 return
 
 
-def _call(draft: dict[str, Any]) -> Call:
+def _call(conventions: Conventions, tools: dict[str, Tool], draft: dict[str, Any]) -> Call:
     body = draft.get("function") or {}
     arguments = embedded(body.get("arguments"))
-    if not isinstance(arguments, dict):
-        arguments = body.get("arguments")
-    call = parse_call(draft.get("id"), body.get("name"), arguments)
+    name = str(body.get("name") or "")
+    writes = tools[name].writes if name in tools else conventions.is_write(name)
+    if isinstance(arguments, dict):
+        call = Call(id=str(draft.get("id") or ""), name=name, arguments=arguments, writes=writes)
+    else:
+        call = parse_call(draft.get("id"), name, arguments := body.get("arguments"))
     # A model can omit the name. But a call with no name and no arguments means that we misread the format.
     if not call.name and arguments is None:
         raise BadRecord("A tool call has no name. Give it `function.name`.")
-    return call
+    return conventions.classed(call, writes)
 
 
 def _step(turn: _Turn, stopped: bool, conventions: Conventions) -> Step:
     observations = []
-    for place, result in sorted(turn.results.items()):
+    for place, result in sorted(turn.results.items()) if turn.results else ():
         content = _result_text(result.get("content"))
         # Many tools report a failure in their text and leave the flag unset.
         ok = not (result.get("is_error") or conventions.is_error(content))

@@ -13,7 +13,7 @@ from nightschool.traces.trace import Usage
 
 Kind = Literal["model", "tool", "agent", "log", "update", "other"]
 """An `agent` span has the request as its `arguments` and the answer as its `result`. A `log` is a log record, which
-holds messages of the model call that is its parent. An `update` has the end and the `result` of the span with its id."""
+holds messages of the model call that is its parent. An `update` has the `result` of the span with its id."""
 
 
 @dataclass
