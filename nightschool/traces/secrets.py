@@ -23,7 +23,8 @@ _NAMES = (
 _NAME = rf"(?:{_NAMES})(?<!page_token)(?<!pagetoken)(?<!next_token)(?<!nexttoken)(?!(?<=pwd)[\\\"']*[:=][ \\\"']*/)"
 """A token that pages through results is no secret, and neither is a `PWD` that is a folder."""
 _SECRET_NAME = re.compile(rf"(?i){_NAME}$")
-_SECRET_FLAG = re.compile(rf"(?i)--?(?!no-)[\w-]{{0,40}}{_NAME}$")
+_FLAG = rf"(?<![\w-])--?(?!no-|-)[\w-]{{0,40}}?{_NAME}"
+_SECRET_FLAG = re.compile(rf"(?i){_FLAG}$")
 
 # A value ends at a double quote or an escaped line break, so that masking leaves JSON inside a text valid.
 _BACKSLASH = r"""\\\\|\\(?![nrtu"'\\])"""
@@ -45,10 +46,11 @@ _RULES = (
     r"(://[^\s/:@\"]{0,200}:)[^\s/\"]{1,200}(?=@)",
     # Quoted values, after a name or a flag.
     *(
-        rf"""(?i)((?:{_NAME}["']?\s{{0,40}}(?::=?|=>?)\s{{0,9}}|--[\w-]{{0,40}}{_NAME}(?:["'], ?| +)){quote}){value}"""
+        rf"""(?i)((?:{_NAME}["']?\s{{0,40}}(?::=?|=>?)\s{{0,9}}|{_FLAG}(?:["'], ?| +)){quote}){value}"""
         for quote, value in (('"', r'(?:[^"\\\n]|\\.)+'), ("'", r"(?:[^'\\\n]|\\.)+"))
     ),
-    rf'(?i)({_NAME}(?:\\+")?\s{{0,9}}[:= ]\s{{0,9}}\\+")[^"\\\n]+(?=\\)',
+    rf'(?i)({_NAME}(?:\\+")?\s{{0,9}}[:=]\s{{0,9}}\\+")[^"\\\n]+',
+    rf'(?i)({_FLAG}(?:\\+", ?| +)\\+")[^"\\\n]+',
     # Settings, queries and connection strings. ODBC puts braces around a value that holds a semicolon.
     rf"(?i)({_NAME}=)(?:\{{[^}}\n\"]{{1,200}}\}}(?=;)|(?!=)(?:[^\s\"'\\&;,)]|{_BACKSLASH})+)",
     rf"(?im)({_LINE_START}{_NAME}[ \t]{{0,40}}(?::(?!:)[ \t]*|(?<=\s)=(?!=)[ \t]*|=[ \t]+)){_UNMASKED}{_CALL}{_LINE}+",
@@ -57,9 +59,9 @@ _RULES = (
     # In the middle of a sentence, a colon may be followed by plain words.
     rf"(?im)({_NAME}: *){_UNMASKED}{_CALL}{_NO_PLAIN_WORD}(?:(?!'){_WORD})+",
     rf"(?im)({_PASSWORD}: *){_UNMASKED}{_WORD}{{1,200}}{_LINE_END}",
-    rf"(?i)((?<![\w-])--?(?!no-)(?:[\w-]{{0,40}}[_-])?{_NAME} +)(?![-<$]){_UNMASKED}{_WORD}+",
-    rf"(\bcurl [^\n]{{0,500}}?(?<= )(?:-u|--user)[ =]\\?[\"']?[^\s:]{{1,200}}:)(?:(?!'){_WORD})+",
-    rf"(\b(?:(?:mysql\w{{0,9}}|mariadb) (?:[^\n|;&]{{0,300}}? )?-p|sshpass -p ?)\\?[\"']?)(?:(?!'){_WORD})+",
+    rf"(?i)({_FLAG} +)(?![-<$]){_UNMASKED}{_WORD}+",
+    rf"(curl [^\n]{{0,500}}?(?<= )(?:-u|--user)[ =]\\?[\"']?[^\s:]{{1,200}}:)(?:(?!'){_WORD})+",
+    rf"((?:(?:mysql\w{{0,9}}|mariadb) (?:[^\n|;&]{{0,300}}? )?-p|sshpass -p ?)\\?[\"']?)(?:(?!'){_WORD})+",
     rf"(?i)(<[\w:.-]{{0,40}}{_NAME}>)[^<\n\"]{{1,2000}}(?=</)",
 )
 
@@ -70,7 +72,7 @@ _SIGNS = re2.compile(
     "|".join(
         (
             *_KEYS,
-            r"PRIVATE KEY|://[^\s/:@]*:[^\s/]+@|curl |mysql|mariadb |sshpass ",
+            r"PRIVATE KEY|://[^\s/:@]*:[^\s/]+@|curl [^\n]*-u|(?:mysql|mariadb|sshpass)[^\n]* -p",
             rf"""(?i:(?:{_NAMES})(?:{_ASSIGNED}|\\*",\s*\\*"value)|-[\w-]*(?:{_NAMES})[ "'\\]|bearer )""",
         )
     ).encode()

@@ -100,8 +100,8 @@ def test_a_file_in_many_pieces_on_several_processes_gives_what_it_gives_whole(in
         {"task_id": n, "messages": in_text("Action: f\nAction Input: x", "password: hunter2 " * 200)}
         for n in range(200)
     ]
-    spans = ENVELOPES["jaeger"](DIALECTS["chat"]) + ENVELOPES["langsmith"](DIALECTS["chat"])
-    records = [spans[1], *chats[:150], "{torn", *LOGS["claude code"], *chats[150:], spans[2]]
+    spans = [run | {"trace_id": "other"} for run in ENVELOPES["langsmith"](DIALECTS["chat"])]
+    records = [spans[0], *chats[:150], "{torn", *LOGS["claude code"], *chats[150:], spans[1]]
     with monkeypatch.context() as small:
         small.setattr(pieces, "PIECE", 50_000)
         small.setattr(workers, "WORTH_STARTING", 0)

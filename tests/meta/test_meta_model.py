@@ -71,7 +71,7 @@ def test_no_held_out_or_test_text_reaches_the_meta_model(tmp_path, server):
 
 def test_a_secret_that_is_stored_in_clear_does_not_reach_the_meta_model(tmp_path, cli):
     trace = Trace(id="e", score=0, steps=(Step(user=("Log in.\npassword: hunter2",), text="No."),))
-    script = iter([call("read_episode", episode="E1")])
+    script = iter([call("read_episodes", episodes=["E1"])])
     with ScriptedServer(lambda _: next(script, call("finish"))) as meta:
         workspace = make_workspace(tmp_path, meta.url, None, meta={"model": "openai/meta", "api_base": meta.url})
         with transaction(workspace) as store:

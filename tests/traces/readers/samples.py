@@ -1,4 +1,4 @@
-"""One made-up episode in each dialect, envelope and log: the user asks, `sky(at=1)` gives "sun", and the agent answers."""
+"""One made-up episode in each dialect, envelope and log: a question, `sky(at=1)` with the result "sun", an answer."""
 
 import json
 

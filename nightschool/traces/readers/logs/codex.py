@@ -51,7 +51,7 @@ def _opened(event: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """A line's kind and its payload. Early releases wrote the payload alone."""
     if "payload" in event:
         return str(event.get("type")), mapping(event["payload"])
-    return "session_meta" if _is_early_header(event) else "response_item" if "type" in event else "", event
+    return "session_meta" if _is_early_header(event) else "" if "record_type" in event else "response_item", event
 
 
 def _with_call_id(item: dict[str, Any], place: int) -> dict[str, Any]:
