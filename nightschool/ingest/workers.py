@@ -1,7 +1,10 @@
 """Parses the pieces of a large import on every core."""
 
 import gc
+import os
 import signal
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
@@ -13,8 +16,6 @@ from nightschool.traces.readers.pieces import PIECE, Piece
 
 WORTH_STARTING = 4 * PIECE
 """Less than this is parsed sooner than a process can start."""
-IDLE_SECONDS = 10
-"""A worker ends after this long without work, and so does not outlive an import that was killed."""
 
 
 def on_every_core(parse: Callable[[Piece], list[Any]], pieces: Iterator[Piece]) -> Iterator[list[Any]]:
@@ -34,7 +35,7 @@ def on_every_core(parse: Callable[[Piece], list[Any]], pieces: Iterator[Piece]) 
     if (cores := loky.cpu_count()) == 1:
         yield from map(parse, chain.from_iterable(chain(ahead, batches)))
         return
-    pool = loky.ProcessPoolExecutor(cores, timeout=IDLE_SECONDS, initializer=_start_worker)
+    pool = loky.ProcessPoolExecutor(cores, initializer=_start_worker, initargs=(os.getpid(),))
     running: deque[Future[list[list[Any]]]] = deque()
     try:
         for batch in chain(ahead, batches):
@@ -68,7 +69,15 @@ def _parse_all(parse: Callable[[Piece], list[Any]], batch: list[Piece]) -> list[
     return list(map(parse, batch))
 
 
-def _start_worker() -> None:
+def _start_worker(parent: int) -> None:
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to answer.
     gc.freeze()
     gc.set_threshold(100_000)  # Parsed JSON has no cycles, so looking for them often only costs time.
+
+
+def _end_with(parent: int) -> None:
+    """If the import is killed, a worker would wait for ever to hand over its result."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)

@@ -1,7 +1,11 @@
 """What `ingest` adds to the readers: warnings, ids that stay, spools, and several processes."""
 
 import json
+import subprocess
+import sys
 
+import loky
+import psutil
 import pytest
 
 from nightschool.ingest import workers
@@ -111,3 +115,18 @@ def test_a_file_in_many_pieces_on_several_processes_gives_what_it_gives_whole(in
     assert cut["rejections"] == whole["rejections"]
     assert "line 152" in cut["rejections"][0]
     assert rows(home, "SELECT count(*) FROM traces WHERE body LIKE '%hunter2%'") == [(0,)]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.skipif(loky.cpu_count() < 2, reason="needs two cores")
+def test_the_workers_end_when_an_import_is_killed(home):
+    line = json.dumps({"messages": [USER, REPLY | {"content": "word " * 2000}]})
+    (home.root / "log.jsonl").write_text(f"{line}\n" * 10_000)
+    command = [sys.executable, "-m", "nightschool", "ingest", "log.jsonl"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        process.stderr.readline()
+        children = psutil.Process(process.pid).children()
+        process.kill()
+    _, left = psutil.wait_procs(children, timeout=10)
+    assert children
+    assert [child for child in left if child.status() != psutil.STATUS_ZOMBIE] == []
