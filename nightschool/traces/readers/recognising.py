@@ -83,6 +83,9 @@ class Recogniser:
             raise BadRecord(UNKNOWN)
         if chat_log.is_message(value):
             yield Event(BARE_MESSAGES, record)
+        elif "eval" in value and isinstance(value.get("samples"), list):  # An Inspect log that was not streamed.
+            for sample in value["samples"]:
+                yield episode_of(inspect.read(sample, value, self.score_name), self.conventions)
         elif transcript := self._transcript(value, record.header, path):
             yield episode_of(transcript, self.conventions)
         elif native.matches(value):

@@ -41,8 +41,11 @@ def test_any_dialect_works_in_any_envelope(load, is_the_episode, envelope, diale
 
 
 @pytest.mark.parametrize("log", LOGS)
-def test_each_log_gives_the_episode(load, is_the_episode, log):
+def test_each_log_gives_the_episode_whatever_the_order_of_its_keys(load, is_the_episode, log):
     is_the_episode(load(*LOGS[log]))
+    is_the_episode(load(*LOGS[log], ""))
+    backwards = json.loads(json.dumps(LOGS[log]), object_pairs_hook=lambda pairs: dict(reversed(pairs)))
+    is_the_episode(load(*backwards))
 
 
 @pytest.mark.parametrize(
