@@ -54,7 +54,7 @@ def simulate(traffic: Traffic, episodes: int, draw: random.Random) -> tuple[str,
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.canary", description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--episodes", type=int, default=10_000)
+    parser.add_argument("--episodes", type=int, default=6000)
     given, rows = parser.parse_args(), [["Patch", "Gain", "Harm", "Episodes, median", "In 4 of 5 runs"]]
     for traffic in CASES:
         draw = random.Random(traffic.name)

@@ -1,13 +1,17 @@
 """Conditions are CEL: they read values, always end, and can reach nothing else."""
 
 import re
+import threading
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Annotated, Any
 
+import re2
 from pydantic import AfterValidator, Field
 
 MAX_LENGTH = 500
+MAX_SEARCH_WORK = 50_000_000
+"""The limit on one evaluation's uses of `matches`: the sum of each pattern's compiled size times its text's length."""
 
 VARIABLES = {
     "tool": ("string", "the name of the tool called, or ''"),
@@ -38,13 +42,16 @@ VARIABLES = {
 }
 
 # With these, a short expression can double a string until it fills the memory.
-_EXCLUDED = "stdlib: {exclude_macros: [map, filter], exclude_functions: [{name: _+_}]}"
+_EXCLUDED = "stdlib: {exclude_macros: [map, filter], exclude_functions: [{name: _+_}, {name: matches}]}"
 
 _TEXT = re.compile(
     r"""//[^\n]*|[rR][bB]?('{3}|"{3}|['"]).*?\1|('{3}|"{3}|['"])(?:\\.|[^\\])*?\2""",
     re.DOTALL,
 )
 """CEL's comments, raw strings and strings."""
+_MATCHES = re.compile(rf"{_TEXT.pattern}|(?P<call>\bmatches(?=\s*\())", re.DOTALL)
+_BOUNDED = "mAtches"
+"""CEL does not let its `matches` be replaced, so calls are renamed to ours. The equal length keeps errors' columns."""
 _UNSAFE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -60,16 +67,57 @@ def _environment() -> Any:
     types = {"string": kind.STRING, "int": kind.INT, "bool": kind.BOOL}
     types |= {"map": kind.Map(kind.STRING, kind.DYN), "list": kind.List(kind.DYN)}
     variables = {name: types[type_name] for name, (type_name, _) in VARIABLES.items()}
-    return cel.NewEnv(config=cel.NewEnvConfigFromYaml(_EXCLUDED), variables=variables)
+    forms = (("bounded_matches", False), ("bounded_matches_member", True))
+    overloads = [cel.Overload(name, kind.BOOL, [kind.STRING] * 2, is_member, _matches) for name, is_member in forms]
+    functions = [cel.FunctionDecl(_BOUNDED, overloads)]
+    return cel.NewEnv(config=cel.NewEnvConfigFromYaml(_EXCLUDED), variables=variables, functions=functions)
+
+
+class _Searches(threading.local):
+    """The searches of one evaluation. CEL's own `matches` compiles and searches anew in every turn of a loop."""
+
+    found: dict[tuple[str, str], bool]
+    work: int
+
+
+_searches = _Searches()
+
+
+def _matches(text: str, pattern: str) -> bool:
+    _spend(len(text) // 10)
+    if (text, pattern) not in _searches.found:
+        program = _program(pattern)
+        _spend(program.programsize * (len(text) + 50))  # At worst, RE2 runs each instruction for each character.
+        _searches.found[text, pattern] = program.search(text.encode()) is not None
+    return _searches.found[text, pattern]
+
+
+def _spend(work: int) -> None:
+    _searches.work += work
+    if _searches.work > MAX_SEARCH_WORK:
+        raise ConditionFailed("its patterns are too costly for this much text. Use shorter repeats, or `contains`")
+
+
+@lru_cache(maxsize=256)
+def _program(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors, options.never_capture = False, True
+    try:
+        return re2.compile(pattern.encode(), options)
+    except re2.error as error:
+        _searches.work += MAX_SEARCH_WORK // 10  # To find that a pattern is too large, RE2 compiles much of it.
+        raise ConditionFailed(f"invalid regular expression: {error.args[0].decode(errors='replace')}") from None
 
 
 @lru_cache(maxsize=4096)
 def _compiled(condition: str) -> Any:
     try:
-        program = _environment().compile(condition)
+        program = _environment().compile(_MATCHES.sub(lambda found: _BOUNDED if found["call"] else found[0], condition))
     except (RuntimeError, TypeError) as error:
         reason = str(error).removeprefix("INVALID_ARGUMENT: ").removesuffix(" [INVALID_ARGUMENT]")
-        raise ValueError(f"is not valid CEL (+, map and filter are not available): {reason}") from None
+        raise ValueError(
+            f"is not valid CEL (+, map and filter are not available): {reason.replace(_BOUNDED, 'matches')}"
+        ) from None
     if program.return_type().name() not in ("BOOL", "DYN"):
         raise ValueError("must be true or false")
     # `[[a, a]].all(b, [[b, b]].all(c, …))` doubles a value at each turn, within the iteration budget.
@@ -89,6 +137,7 @@ Condition = Annotated[str, Field(max_length=MAX_LENGTH), AfterValidator(_valid)]
 def holds(condition: str, facts: Mapping[str, Any]) -> bool:
     """`facts` must have been through `plain`. A costly fact may be a function, which is called only if it is named."""
     named = {name: fact() if callable(fact) else fact for name, fact in facts.items() if name in condition}
+    _searches.found, _searches.work = {}, 0
     try:
         value = _compiled(condition).eval(data=named)
     except RuntimeError as error:  # The iteration budget ran out.

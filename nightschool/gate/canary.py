@@ -8,6 +8,7 @@ inference for contextual bandits" (2024).
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 
 from nightschool.records.canary import Finding
 
@@ -42,13 +43,22 @@ def _is_short(control: Counts, patched: Counts, share: float) -> bool:
 
 
 def _log_wealth(control: Counts, patched: Counts, share: float, direction: int) -> float:
-    """Each episode pays (arm - share) * (score - centre), whose mean is zero if the arm makes no difference."""
-    arms = ((-share, control), (1 - share, patched))
-    outcomes = [(weight, score, n) for weight, counts in arms for score, n in counts.items() if score is not None]
-    logs = []
-    for centre in _CENTRES:
-        worst = -min(direction * weight * (score - centre) for weight, _ in arms for score in (0, 1))
-        pays = [(direction * weight * (score - centre) / worst, n) for weight, score, n in outcomes]
-        logs += [sum(n * math.log1p(stake * pay) for pay, n in pays) for stake in _STAKES]
+    logs = [0.0] * (len(_CENTRES) * len(_STAKES))
+    for arm, counts in enumerate((control, patched)):
+        for score, count in counts.items():
+            if score is not None:
+                logs = [
+                    own + count * more for own, more in zip(logs, _growth(arm, score, share, direction), strict=True)
+                ]
     top = max(logs)
     return top + math.log(math.fsum(math.exp(own - top) for own in logs) / len(logs))
+
+
+@lru_cache(maxsize=1024)
+def _growth(arm: int, score: float, share: float, direction: int) -> list[float]:
+    """An episode pays each bet (arm - share) * (score - centre), whose mean is zero if the arm makes no difference."""
+    logs = []
+    for centre in _CENTRES:
+        worst = -min(direction * (own - share) * (end - centre) for own in (0, 1) for end in (0, 1))
+        logs += [math.log1p(stake * direction * (arm - share) * (score - centre) / worst) for stake in _STAKES]
+    return logs

@@ -10,11 +10,15 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
+
 from nightschool.frozen import Frozen
 from nightschool.traces.source import CHUNK, Unreadable, chunks
 
 MAX_RECORD = 32_000_000
 """The size limit of one record, in characters."""
+MAX_EPISODE = 4 * MAX_RECORD
+"""The limit of an episode that is spread over records, which often repeat its history."""
 MAX_DEPTH = 100
 SHOWN_EXCERPT = 200
 EXCERPT = 4000
@@ -62,6 +66,8 @@ class Record(NamedTuple):
     """The other members of the object that holds the record's list. It is None for a record outside a list."""
     is_envelope: bool = False
     """True for the remainder of an object whose list has already been yielded as records."""
+    group: int = 0
+    """The records of one list have the same number."""
 
 
 def clipped(text: str, size: int) -> str:
@@ -74,12 +80,31 @@ def records(path: Path, envelope: Envelope | None = None) -> Iterator[Record | R
     return records_in(chunks(path), str(path), envelope)
 
 
-def records_in(text: Iterable[str], file: str, envelope: Envelope | None) -> Iterator[Record | Rejected]:
-    scanner = _Scanner(iter(text), file, envelope)
+def records_in(text: Iterable[str], file: str, envelope: Envelope | None, line: int = 1) -> Iterator[Record | Rejected]:
+    scanner = _Scanner(iter(text), file, envelope, line)
     try:
         yield from scanner.documents()
     except Unreadable as error:
         yield Rejected(file=file, line=scanner.line if scanner.text else None, reason=str(error))
+
+
+def records_in_lines(text: str, file: str, envelope: Envelope, line: int) -> Iterator[Record | Rejected]:
+    """As `records_in`, but twice as fast for as long as each line is one ordinary object."""
+    start = 0
+    while (end := text.find("\n", start)) > 0 and (value := _ordinary(own := text[start:end], envelope)):
+        yield Record(line, value, own[:EXCERPT], len(own), None)
+        start, line = end + 1, line + 1
+    yield from records_in([text[start:]], file, envelope, line)
+
+
+def _ordinary(line: str, envelope: Envelope) -> dict[str, Any] | None:
+    try:
+        value = from_json(line) if line.startswith("{") and "\\u0000" not in line else None
+    except (ValueError, TypeError):
+        return None
+    if value is None or any(envelope(key, {}) for key in value) or len(line) > MAX_RECORD or is_too_deep(value):
+        return None
+    return dict(value)
 
 
 def document(path: Path) -> dict[str, Any]:
@@ -93,6 +118,8 @@ def document(path: Path) -> dict[str, Any]:
 
 def embedded(value: Any) -> Any:
     """Parse a string that holds a JSON object or list, even one encoded twice. Other values are returned unchanged."""
+    if type(value) is not str:
+        return value
     text = value
     for _ in range(2):
         if not isinstance(text, str) or not text.lstrip().startswith(("{", "[", '"')):
@@ -143,9 +170,10 @@ class _NothingLeft(Exception):
 class _Scanner:
     """`text` is the window and `at` is the cursor in it. The current record begins at `start`, on line `line`."""
 
-    def __init__(self, source: Iterator[str], file: str, envelope: Envelope | None) -> None:
+    def __init__(self, source: Iterator[str], file: str, envelope: Envelope | None, line: int) -> None:
         self.source, self.file, self.envelope = source, file, envelope
-        self.text, self.at, self.start, self.line = "", 0, 0, 1
+        self.text, self.at, self.start, self.line = "", 0, 0, line
+        self.lists = 0
         self.damage: Unreadable | None = None
 
     def documents(self) -> Iterator[Record | Rejected]:
@@ -193,6 +221,7 @@ class _Scanner:
 
     def _items(self, header: dict[str, Any]) -> Iterator[Record | Rejected]:
         self.at += 1
+        self.lists += 1
         while self._peek(forget=True) != "]":
             indent = self._begin()
             try:
@@ -239,7 +268,7 @@ class _Scanner:
         if len(text) > MAX_RECORD:
             raise BadRecord(TOO_LARGE)
         _check_depth(value, text)
-        return Record(self.line, value, text[:EXCERPT], len(text), header)
+        return Record(self.line, value, text[:EXCERPT], len(text), header, group=0 if header is None else self.lists)
 
     def _rejected(self, error: BadRecord) -> Rejected:
         excerpt = self.text[self.start : self.start + EXCERPT]

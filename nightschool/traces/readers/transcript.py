@@ -1,28 +1,26 @@
 """Every reader produces a `Transcript`, and `to_trace` turns that into a trace."""
 
-import hashlib
 import json
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Any
 
+from nightschool.contract import Tool
 from nightschool.traces.chat import Message, parse_call, text_of
 from nightschool.traces.conventions import Conventions
+from nightschool.traces.readers.identity import hashed, is_unique
 from nightschool.traces.records import BadRecord, embedded
 from nightschool.traces.trace import NO_USAGE, Action, Call, Ending, Observation, Step, Trace
-
-_UNIQUE = re.compile(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}|(?<![\w-])\w+[-_][^\W_]{24,}$")
-_SAFE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
-_canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 @dataclass
 class Transcript:
     """One episode as OpenAI chat messages, with a few additions.
 
-    A reply may have `usage` (a `Usage`) and `seconds`. A tool result may have `is_error`.
+    A reply may have `usage` (a `Usage`) and `seconds`. A tool result may have `is_error`, and `place` if it
+    is known which call of the last reply it answers.
     """
 
     source: str
@@ -40,9 +38,17 @@ class Transcript:
     conversation: bool | None = None
     error: str = ""
     started: datetime | None = None
+    shares_name: bool = False
+    """True if the format lets several episodes have one name, however unique it looks."""
+    runs_code: bool = False
+    """True if the agent is known to act by writing blocks of code."""
+    signs_of_calls: int = 0
+    """How many things in the log, apart from its messages, suggest that a tool ran."""
+    details: dict[str, str] = field(default_factory=dict)
+    """Values for fields of the trace that would be empty otherwise. They do not affect its id."""
 
 
-@dataclass
+@dataclass(slots=True)
 class _Turn:
     user: list[str]
     reply: Message
@@ -53,9 +59,7 @@ class _Turn:
 def to_trace(transcript: Transcript, conventions: Conventions) -> Trace:
     offered = (conventions.tool(schema) for schema in transcript.tools if isinstance(schema, dict))
     tools = {tool.name: tool for tool in offered if tool.name}
-    instructions, turns, last_words = _turns(transcript.messages)
-    for turn in turns:
-        turn.calls = [conventions.classed(c, tools[c.name].writes if c.name in tools else None) for c in turn.calls]
+    instructions, turns, last_words = _turns(transcript.messages, partial(_call, conventions, tools))
     if not turns and transcript.ending in (None, "stopped"):
         raise BadRecord("The episode has no reply from the agent. Log the replies as well as the requests.")
     ending = transcript.ending or _ending(turns[-1], conventions)
@@ -83,7 +87,7 @@ def to_trace(transcript: Transcript, conventions: Conventions) -> Trace:
     )
 
 
-def _turns(messages: list[Message]) -> tuple[str, list[_Turn], list[str]]:
+def _turns(messages: list[Message], read_call: Callable[[dict[str, Any]], Call]) -> tuple[str, list[_Turn], list[str]]:
     """Split messages into the instructions, one turn for each reply, and any user messages after the last reply."""
     instructions: list[str] = []
     turns: list[_Turn] = []
@@ -93,12 +97,15 @@ def _turns(messages: list[Message]) -> tuple[str, list[_Turn], list[str]]:
     for message in messages:
         role = message["role"]
         if role == "assistant":
-            turn = _Turn(user, message, [_call(call) for call in message.get("tool_calls") or ()])
+            turn = _Turn(user, message, list(map(read_call, message.get("tool_calls") or ())))
             turns.append(turn)
             user = []
-            for place, call in reversed(list(enumerate(turn.calls))):
+            for place in range(len(turn.calls) - 1, -1, -1):
+                call = turn.calls[place]
                 for key in (("id", call.id), ("name", call.name), ("any", "")):
                     waiting.setdefault(key, []).append((turn, place))
+        elif "place" in message:
+            turns[-1].results[message["place"]] = message
         elif role == "tool":
             _answer(message, waiting)
         elif text := text_of(message.get("content")):
@@ -125,21 +132,24 @@ def _answer(result: Message, waiting: dict[tuple[str, str], list[tuple[_Turn, in
                 return
 
 
-def _call(draft: dict[str, Any]) -> Call:
+def _call(conventions: Conventions, tools: dict[str, Tool], draft: dict[str, Any]) -> Call:
     body = draft.get("function") or {}
     arguments = embedded(body.get("arguments"))
-    if not isinstance(arguments, dict):
-        arguments = body.get("arguments")
-    call = parse_call(draft.get("id"), body.get("name"), arguments)
+    name = str(body.get("name") or "")
+    writes = tools[name].writes if name in tools else conventions.is_write(name)
+    if isinstance(arguments, dict):
+        call = Call(id=str(draft.get("id") or ""), name=name, arguments=arguments, writes=writes)
+    else:
+        call = parse_call(draft.get("id"), name, arguments := body.get("arguments"))
     # A model can omit the name. But a call with no name and no arguments means that we misread the format.
     if not call.name and arguments is None:
         raise BadRecord("A tool call has no name. Give it `function.name`.")
-    return call
+    return conventions.classed(call, writes)
 
 
 def _step(turn: _Turn, stopped: bool, conventions: Conventions) -> Step:
     observations = []
-    for place, result in sorted(turn.results.items()):
+    for place, result in sorted(turn.results.items()) if turn.results else ():
         content = _result_text(result.get("content"))
         # Many tools report a failure in their text and leave the flag unset.
         ok = not (result.get("is_error") or conventions.is_error(content))
@@ -170,19 +180,16 @@ def _ending(last: _Turn, conventions: Conventions) -> Ending:
     return "stopped" if finished else "unknown"
 
 
+def id_by_content(transcript: Transcript, trace: Trace, calls: bool = True) -> str:
+    return hashed(transcript.name, _setting(transcript, trace.instructions), trace.steps, calls)
+
+
 def _identify(transcript: Transcript, instructions: str, steps: tuple[Step, ...]) -> str:
-    """Use the log's own id if it looks globally unique. Otherwise use `id~hash`, with a hash of the content."""
-    name = transcript.name if _SAFE.fullmatch(transcript.name) else ""
-    names_task = transcript.trial is not None and name == transcript.task
-    if _UNIQUE.search(name) and not names_task:
-        return name
-    # The hash leaves out the score and the conventions, so that changing them does not create a second episode.
-    parts = [transcript.name, transcript.task, str(transcript.trial), transcript.model]
-    parts += [str(transcript.started), instructions]
-    for step in steps:
-        parts += [*step.user, step.text]
-        for call in step.calls:
-            parts += [call.id, call.name, call.malformed or _canonical(call.arguments)]
-        parts += [observation.content for observation in step.observations]
-    digest = hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
-    return f"{name}~{digest}" if name else digest
+    names_task = transcript.trial is not None and transcript.name == transcript.task
+    if is_unique(transcript.name) and not names_task:
+        return transcript.name
+    return hashed(transcript.name, _setting(transcript, instructions), steps)
+
+
+def _setting(transcript: Transcript, instructions: str) -> list[str]:
+    return [transcript.task, str(transcript.trial), transcript.model, str(transcript.started), instructions]
