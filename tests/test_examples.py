@@ -97,6 +97,7 @@ def test_a_script_runs_a_night_reads_the_patch_and_approves_it(tmp_path, server,
     assert [run["state_name"] for run in runs(prefect_env["PREFECT_API_URL"], home)] == ["Completed"]
 
 
+@pytest.mark.exhaustive
 def test_a_worker_of_a_process_pool_runs_the_deployed_flow(tmp_path, server, prefect_env):
     url, home = prefect_env["PREFECT_API_URL"], make_workspace(tmp_path / "pooled", server.url)
     python("-m", "prefect", "work-pool", "create", "nights", "--type", "process", env=prefect_env)

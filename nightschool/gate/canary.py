@@ -26,9 +26,10 @@ def finding(control: Counts, patched: Counts, share: float) -> Finding:
     """A gain needs both more successes and fewer failures for each episode served, so hiding failures is none."""
     if _log_wealth(control, patched, share, -1) >= -math.log(ALPHA):
         return "harm"
+    patched = {**patched, None: patched.get(None, 0) + _overdue(control, patched, share)}
     bounds = ((_filled(control, missing), _filled(patched, missing)) for missing in (0.0, 1.0))
     gains = all(_log_wealth(*arms, share, 1) >= -math.log(ALPHA) for arms in bounds)
-    return "gain" if gains and not _is_short(control, patched, share) else "undecided"
+    return "gain" if gains else "undecided"
 
 
 def _filled(counts: Counts, missing: float) -> Counts:
@@ -36,10 +37,11 @@ def _filled(counts: Counts, missing: float) -> Counts:
     return {**known, missing: known.get(missing, 0) + counts.get(None, 0)}
 
 
-def _is_short(control: Counts, patched: Counts, share: float) -> bool:
-    """An episode that nobody scores is stored late. Too few patched ones may mean that its failures are still out."""
+def _overdue(control: Counts, patched: Counts, share: float) -> int:
+    """An episode that nobody scores is stored late. If patched ones are too few, the rest count as unscored."""
     own, total = sum(patched.values()), sum(patched.values()) + sum(control.values())
-    return own < total * share - math.sqrt(total * share * (1 - share))
+    short = total * share - own
+    return round(short / (1 - share)) if short > math.sqrt(total * share * (1 - share)) else 0
 
 
 def _log_wealth(control: Counts, patched: Counts, share: float, direction: int) -> float:

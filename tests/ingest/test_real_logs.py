@@ -93,7 +93,7 @@ def test_a_spool_is_imported_with_its_parts_joined_and_its_scores(home, cli, fol
     spool.folder.mkdir(parents=True, exist_ok=True)
     for text in ("One.", "Two."):
         spool.put(Trace(id="e", steps=(Step(user=(text,), text=text, before=State()),)))
-    spool.put_score(LateScore(episode="e", score=0.5))
+    spool.put(LateScore(episode="e", score=0.5))
     assert cli("ingest", folder, "--json").json["episodes"] == 1
     assert cli("ingest", folder, "--json").json["episodes"] == 0
     assert rows(home, "SELECT id, steps, score FROM traces") == [("e", 2, 0.5)]

@@ -36,6 +36,7 @@ def scores(home):
     return rows(home, "SELECT id, score FROM traces WHERE NOT missing ORDER BY id")
 
 
+@pytest.mark.exhaustive
 def test_two_local_workers_give_the_verdict_of_one_process_though_one_is_killed(tmp_path, server):
     tables = {"options": {"mark": str(tmp_path / "killed"), "night": os.getpid()}}
     tables |= {"agent": {"input_usd_per_million": 1, "output_usd_per_million": 1}, "budget": {"max_usd": 100}}
