@@ -78,9 +78,9 @@ class Scheduler:
         self._schedule = schedule
 
     async def round(self) -> None:
-        mistake = await self._reload()
         await self._close_ended()
-        await self._start_night(mistake)
+        due, mistake = await self._due(NIGHT), await self._reload()  # In this order, so no night gets an unread config.
+        await self._start_night(due, mistake)
         if not mistake:
             await self._keep_forms()
 
@@ -128,8 +128,8 @@ class Scheduler:
             return False
         return under_way and await close(self.client, run, Crashed(message=KILLED))
 
-    async def _start_night(self, mistake: str | None) -> None:
-        if not (due := await self._due(NIGHT)):
+    async def _start_night(self, due: list[FlowRun], mistake: str | None) -> None:
+        if not due:
             return
         # A night that is still starting has not taken the lock yet, but it counts as busy too.
         starting = await runs_of(self.client, self.workspace, NIGHT, StateType.PENDING)
@@ -191,7 +191,7 @@ class Scheduler:
         nights = await runs_of(self.client, self.workspace, NIGHT, StateType.COMPLETED, StateType.RUNNING)
         ui = without_password(self.address.api).removesuffix("/api")
         for night in sorted(nights, key=lambda run: run.start_time or run.created or datetime.now(UTC))[-1:]:
-            text = f"Approve or reject patch {patch} at {ui}/runs/flow-run/{form.id}"
+            text = f"Approve or reject patch {patch} at {ui}/v2/runs/flow-run/{form.id}"
             line = LogCreate(
                 name="nightschool", level=logging.INFO, message=text, timestamp=datetime.now(UTC), flow_run_id=night.id
             )

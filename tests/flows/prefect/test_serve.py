@@ -153,6 +153,7 @@ def test_evolve_reports_to_serve_whose_server_and_night_end_when_it_is_killed(wo
         make_due(url, workspace)
         assert process.wait(120) == -signal.SIGKILL
     eventually(lambda: is_down(url))
-    eventually(lambda: read_state(workspace).last_night.status == "cancelled", 30)
+    # The night is told to stop, and is killed if Prefect's dead server keeps it from ending in time.
+    eventually(lambda: read_state(workspace).last_night.status in ("cancelled", "interrupted"), 30)
     with serving(workspace) as (_, served):
         eventually(lambda: in_state(served["api"], workspace, "Crashed"))

@@ -5,11 +5,10 @@ import shutil
 
 import pytest
 
-from nightschool import Workspace
 from nightschool.review.status import read_state
 from nightschool.store.database import transaction
 from tests.support.prefect_server import api, eventually, free_port, is_down, runs, serving
-from tests.support.workspaces import make_workspace
+from tests.support.workspaces import command, make_workspace
 
 pytestmark = pytest.mark.browser
 
@@ -72,10 +71,11 @@ def test_a_night_starts_by_itself_and_its_patch_is_approved_in_the_ui_after_a_re
 
 
 def test_the_report_fits_a_phone(pending, page):
-    workspace = Workspace(pending.root)
-    workspace.approve(workspace.status().pending[0], who="Ada", why="It reads well, and the evidence is plain.")
+    why = "It reads well, and the evidence is plain."
+    for line in (("approve", read_state(pending).pending[0].id, "--why", why), ("report",)):
+        assert command(*line, "--workspace", pending.root).code == 0
     page.set_viewport_size({"width": 375, "height": 700})
-    page.goto(workspace.report().report.as_uri())
+    page.goto((pending.root / "report.html").as_uri())
     tables = page.locator("table").all()
     assert tables and all(box["x"] + box["width"] <= 375 for table in tables if (box := table.bounding_box()))
     assert page.locator("html").evaluate("html => html.scrollWidth") <= 375
