@@ -9,6 +9,7 @@ import sys
 
 # Only the agent goes through the proxy. τ²'s simulated user and its judge must reach their own provider.
 os.environ.pop("OPENAI_BASE_URL", None)
+os.environ.pop("ANTHROPIC_BASE_URL", None)
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 
 from tau2.data_model.simulation import TextRunConfig

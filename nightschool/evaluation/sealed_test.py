@@ -73,11 +73,11 @@ def other_agent(own: AgentConfig, model: str | None, api_base: str | None) -> Ag
     """Returns `[agent]` for another model or endpoint, without the prices and keys that belong to the old one."""
     model, settings, dropped = own.model if model is None else model, own.model_dump(exclude_unset=True), set[str]()
     if model != own.model:
-        dropped |= {"input_usd_per_million", "output_usd_per_million"}
+        dropped |= {"input_usd_per_million", "output_usd_per_million", "cached_usd_per_million"}
     if model != own.model and _provider(own) != _provider(own.but(model=model, api_base=None)):
-        dropped |= {"api_base", "api_key_env", "tool_calls", "concurrency"}
+        dropped |= {"api_base", "api_key_env", "headers", "params", "tool_calls", "concurrency"}
     if api_base not in (None, own.api_base):
-        dropped |= {"api_key_env"}
+        dropped |= {"api_key_env", "headers"}
     changes = {"model": model} | ({} if api_base is None else {"api_base": api_base})
     try:
         return AgentConfig.model_validate({k: v for k, v in settings.items() if k not in dropped} | changes)

@@ -59,7 +59,8 @@ class LiveEpisodes:
 
         `after` is the id of the response that the request follows, if it names one.
         """
-        found = name or await self._continued(conversation) or await self._owner(after) or uuid.uuid4().hex
+        keys = [] if name else continuing(conversation)
+        found = name or await self._continued(conversation, keys) or await self._owner(after) or uuid.uuid4().hex
         await self._make_room(found)
         async with self._current(found) as (live, down):
             relay = live.relay = live.relay or self._relay(found)
@@ -69,7 +70,7 @@ class LiveEpisodes:
             try:
                 yield live, relay
             finally:
-                live.waits_at = None if name else left_at(conversation, live.reply)
+                live.waits_at = None if name else left_at(keys, live.reply)
                 await asyncio.shield(self._write(live, relay))
 
     async def end(self, name: str, score: Score | None = None, told: bool = True) -> None:
@@ -161,9 +162,9 @@ class LiveEpisodes:
             live.unwritten = True
             relay.fault(error)
 
-    async def _continued(self, conversation: list[Message]) -> str | None:
+    async def _continued(self, conversation: list[Message], keys: list[str]) -> str | None:
         """Finds the unnamed episode that a request continues, or that it was given to before its answer was lost."""
-        keys, replied = continuing(conversation), any(message["role"] == "assistant" for message in conversation)
+        replied = any(message["role"] == "assistant" for message in conversation)
         copies = [live for live in self._live.values() if live.unwritten]
         try:
             name = await self._state.claim(keys)

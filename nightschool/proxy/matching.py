@@ -1,5 +1,7 @@
 """Recognises the episode that a request without a name continues, by its conversation."""
 
+import hashlib
+import json
 import re
 from collections.abc import Sequence
 
@@ -10,10 +12,9 @@ from nightschool.traces.text_calls import CALLS_FOLLOW
 _QUOTED_ID = re.compile(r"'id': '([^']+)'")
 
 
-def left_at(conversation: Sequence[Message], reply: Message | None) -> str:
-    """The key under which an episode waits for its next request. With no reply, that is the same one again."""
-    place = _place(conversation)
-    return place if reply is None else digest([place, _marks([reply])[0]], 32)
+def left_at(keys: Sequence[str], reply: Message | None) -> str:
+    """The key under which an episode waits, after the request that had these keys. With no reply, it awaits a retry."""
+    return keys[0] if reply is None else digest([keys[0], _marks([reply])[0]], 32)
 
 
 def continuing(conversation: Sequence[Message]) -> list[str]:
@@ -23,7 +24,10 @@ def continuing(conversation: Sequence[Message]) -> list[str]:
     while start and conversation[start - 1]["role"] == "assistant":
         start -= 1
     before = _place(conversation[:start])
-    return [_place(conversation), *(digest([before, mark], 32) for mark in _marks(conversation[start:end]))]
+    return [
+        _place(conversation[start:], before),
+        *(digest([before, mark], 32) for mark in _marks(conversation[start:end])),
+    ]
 
 
 def _marks(reply: Sequence[Message]) -> list[str]:
@@ -37,13 +41,17 @@ def _marks(reply: Sequence[Message]) -> list[str]:
     return ["".join(said.replace("</code>", "").split()), *_QUOTED_ID.findall(written)[:1]]
 
 
-def _place(conversation: Sequence[Message]) -> str:
+def _place(conversation: Sequence[Message], start: str = "") -> str:
     """Hash a conversation, ignoring what clients change when they echo a reply: empty fields, spacing and key order."""
-    return digest([[m.get("role"), text_of(m.get("content")).strip(), _calls(m)] for m in conversation], 32)
+    for message in conversation:  # A chain, so that the hash of a beginning can be carried on.
+        calls = _calls(message) if message["role"] == "assistant" else ()
+        said = f"{start} {message['role']} {calls or ''} {text_of(message.get('content')).strip()}"
+        start = hashlib.sha256(said.encode(errors="replace")).hexdigest()[:32]
+    return start
 
 
 def _calls(message: Message) -> list[list[object]]:
     try:
-        return [[call.id, call.name, sorted(call.arguments.items())] for call in calls_of(message)]
+        return [[call.id, call.name, json.dumps(call.arguments, sort_keys=True)] for call in calls_of(message)]
     except (AttributeError, TypeError, ValueError):
         return []  # We leave it to the upstream to refuse malformed calls.

@@ -31,7 +31,7 @@ class Pattern:
 
     def is_in(self, text: str) -> bool:
         if linear := self._linear(text):
-            return linear.search(self._encoded(text)) is not None
+            return linear.search(text.encode(errors="surrogatepass")) is not None
         return self._timed.search(text, timeout=_limit(text)) is not None
 
     def replaced(self, text: str, mask: str) -> str:
@@ -41,7 +41,7 @@ class Pattern:
         data, kept, end = text.encode(errors="surrogatepass"), [], 0
         # One search is linear, but a pattern such as `a*b|a` reads to the end of the text for each match.
         deadline = time.thread_time() + _limit(text)
-        for match in linear.finditer(self._encoded(text)):
+        for match in linear.finditer(data):
             if time.thread_time() > deadline:
                 raise TimeoutError
             if match.end() > match.start():
@@ -49,11 +49,9 @@ class Pattern:
                 end = match.end()
         return mask.encode().join([*kept, data[end:]]).decode(errors="replace") if kept else text
 
-    def _encoded(self, text: str) -> bytes:
-        # Python's `$` also matches before a last line break, and RE2's does not.
-        return (text.removesuffix("\n") if self._has_dollar else text).encode(errors="surrogatepass")
-
     def _linear(self, text: str) -> Any:
+        if self._has_dollar and text.endswith("\n"):  # Python's `$` also matches before it, and RE2's does not.
+            return None
         return self._for_ascii if text.isascii() else self._for_unicode
 
     @cached_property

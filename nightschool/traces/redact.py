@@ -9,6 +9,7 @@ from typing import Any
 from nightschool.errors import BadInput
 from nightschool.traces import secrets
 from nightschool.traces.patterns import compiled
+from nightschool.traces.records import embedded
 from nightschool.traces.secrets import MASK
 
 __all__ = ["MASK", "Redactor"]
@@ -67,10 +68,19 @@ class Redactor:
             return TOO_SLOW
         return text
 
+    def _inside(self, text: str) -> str:
+        """A tool's result is often JSON in a string, whose structure can name a secret too."""
+        value = embedded(text)
+        if not isinstance(value, dict | list) or (redacted := self._value(value, True, payload=True)) == value:
+            return text
+        as_text = self._text(text, True)  # That keeps the text's own layout, so it is preferred where it does as much.
+        return as_text if embedded(as_text) == redacted else json.dumps(redacted, ensure_ascii=False)
+
     def _value(self, value: Any, suspect: bool, payload: bool) -> Any:
         """Redact a JSON value. In a `payload`, such as a call's arguments, the keys are the user's data too."""
         if isinstance(value, str):
-            return self._text(value, suspect and len(value) >= 5 and self._suspect(value))
+            suspect = suspect and len(value) >= 5 and self._suspect(value)
+            return self._text(self._inside(value) if suspect else value, suspect)
         if isinstance(value, list):
             return [
                 MASK
@@ -87,6 +97,8 @@ class Redactor:
                 redacted[key] = item
             elif suspect and _is_scalar(item) and _names_secret(key, item, value):
                 redacted[key] = MASK
+            elif suspect and isinstance(item, dict) and key.lower() == "cookies":
+                redacted[key] = dict.fromkeys(item, MASK)
             elif suspect and isinstance(item, list) and all(map(_is_scalar, item)) and secrets.is_secret_name(key):
                 redacted[key] = [MASK] * len(item)
             else:

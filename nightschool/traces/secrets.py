@@ -17,10 +17,14 @@ _KEYS = (
 )
 _PASSWORD = "pass(?:word|wd|phrase)"
 _NAMES = (
-    rf"{_PASSWORD}|pwd|[_-]pass|secret|token|authorization|cookie|sharedaccesssignature"
+    rf"{_PASSWORD}|pwd|secret|token|authorization|cookies?|sharedaccesssignature"
+    r"|(?:db|user|admin|root|smtp|mail|ftp|sql|redis|rabbitmq_default|auth|ssh|proxy|vnc|key)[_-]pass"
     r"|(?:api|access|secret|private|account|encryption|signing|subscription)[_ -]?key"
 )
-_NAME = rf"(?:{_NAMES})(?<!page_token)(?<!pagetoken)(?<!next_token)(?<!nexttoken)(?!(?<=pwd)[\\\"']*[:=][ \\\"']*/)"
+_NAME = (
+    rf"(?:{_NAMES})(?<!page_token)(?<!pagetoken)(?<!next_token)(?<!nexttoken)"
+    r"(?!(?<=pwd)(?<!;pwd)[\\\"']*[:=][ \\\"']*/)"
+)
 """A token that pages through results is no secret, and neither is a `PWD` that is a folder."""
 _SECRET_NAME = re.compile(rf"(?i){_NAME}$")
 _FLAG = rf"(?<![\w-])--?(?!no-|-)[\w-]{{0,40}}?{_NAME}"
@@ -32,9 +36,12 @@ _WORD = rf"""(?:[^\s"\\]|{_BACKSLASH})"""
 _LINE = rf"""(?:[^\n\r"\\]|{_BACKSLASH})"""
 _LINE_START = r"""(?:^|(?<=\\n)|(?<="))[ \t]{0,80}(?:(?:[-+<>#*]|\d{1,9}[:\t→]|export )[ \t]{0,80})?[\w.-]{0,80}?"""
 _LINE_END = r"""(?=[ \t]{0,9}(?:$|\r|"|\\[nr"]))"""
-_UNMASKED = r"""(?!(?:\w{1,12} )?\[REDACTED|['\s]|[\[{|>]-?\s*(?:$|\\n))"""
+_UNMASKED = (
+    r"""(?!(?-i:True|False|None|str|string|self\.\w+)\b(?![\w@#$%*+/!-]))"""
+    r"""(?!(?:\w{1,12} )?\[REDACTED|['\s]|[\[{|>]-?\s*(?:$|\\n))"""
+)
 _NO_PLAIN_WORD = rf"(?={_WORD}{{0,99}}[\d_@#$%*+/=!-]\w|{_WORD}{{1,99}}\d|\w{{16}})"
-_CALL = r"(?![a-z_][\w.]{0,80}(?:\([^\n]{0,300}\)|\[[^\n]{0,300}\]|\($))"
+_CALL = r"(?!(?-i:[a-z_]|[A-Z]\w*[a-z][A-Z]|[A-Z]\w*(?=\.))[\w.]{0,80}(?:\([^\n]{0,300}\)|\[[^\n]{0,300}\]|\($))"
 """In source code, `token = next(tokens)` gives nothing away."""
 
 # In each rule, group 1 is the text that is kept in front of the mask.
@@ -46,7 +53,8 @@ _RULES = (
     r"(://[^\s/:@\"]{0,200}:)[^\s/\"]{1,200}(?=@)",
     # Quoted values, after a name or a flag.
     *(
-        rf"""(?i)((?:{_NAME}["']?\s{{0,40}}(?::=?|=>?)\s{{0,9}}|{_FLAG}(?:["'], ?| +)){quote}){value}"""
+        rf"""(?i)((?:{_NAME}["']?\]?(?:: ?\w{{1,20}}(?= ?=))?\s{{0,40}}(?::=?|=>?)\s{{0,9}}"""
+        rf"""|{_FLAG}(?:["'], ?| +)){quote}){value}"""
         for quote, value in (('"', r'(?:[^"\\\n]|\\.)+'), ("'", r"(?:[^'\\\n]|\\.)+"))
     ),
     rf'(?i)({_NAME}(?:\\+")?\s{{0,9}}[:=]\s{{0,9}}\\+")[^"\\\n]+',
@@ -56,24 +64,30 @@ _RULES = (
     rf"(?im)({_LINE_START}{_NAME}[ \t]{{0,40}}(?::(?!:)[ \t]*|(?<=\s)=(?!=)[ \t]*|=[ \t]+)){_UNMASKED}{_CALL}{_LINE}+",
     rf"(?im)({_NAME}[ \t]{{0,40}}=[ \t]{{0,9}})(?![=>]){_UNMASKED}{_CALL}(?:(?!;){_WORD})+",
     rf"""(?i)(cookie: *)(?=[\w.-]{{1,200}}=)(?:(?!'){_LINE})+""",
+    rf"(?i)({_NAME}(?::\*\*|\*\*:) +){_UNMASKED}{_WORD}+",
+    rf"""(?i)(name: [\w.-]{{0,80}}?{_NAME}(?:\s|\\n){{1,80}}value: )"""
+    rf"""(?!\[REDACTED)(?:\\?["'])?{_LINE}+(?:\\?"(?=\s|$))?""",
     # In the middle of a sentence, a colon may be followed by plain words.
     rf"(?im)({_NAME}: *){_UNMASKED}{_CALL}{_NO_PLAIN_WORD}(?:(?!'){_WORD})+",
     rf"(?im)({_PASSWORD}: *){_UNMASKED}{_WORD}{{1,200}}{_LINE_END}",
     rf"(?i)({_FLAG} +)(?![-<$]){_UNMASKED}{_WORD}+",
-    rf"(curl [^\n]{{0,500}}?(?<= )(?:-u|--user)[ =]\\?[\"']?[^\s:]{{1,200}}:)(?:(?!'){_WORD})+",
+    rf"(curl (?:[^\n]|\\\n){{0,500}}?(?<=\s)(?:-[a-zA-Z]{{0,5}}u|--user)"
+    rf"[ =]\\?[\"']?[^\s:]{{1,200}}:)(?:(?!'){_WORD})+",
+    rf"(curl (?:[^\n]|\\\n){{0,500}}?(?<=\s)-b \\?[\"']?[\w.-]{{1,200}}=)(?:(?!'){_LINE})+",
     rf"((?:(?:mysql\w{{0,9}}|mariadb) (?:[^\n|;&]{{0,300}}? )?-p|sshpass -p ?)\\?[\"']?)(?:(?!'){_WORD})+",
     rf"(?i)(<[\w:.-]{{0,40}}{_NAME}>)[^<\n\"]{{1,2000}}(?=</)",
 )
 
 # This is a quick test of whether any rule could match, and it also works on text that JSON has escaped. RE2 looks for
 # all of these signs in one pass, six times as fast as `re`.
-_ASSIGNED = r"""\\*["']?(?:[\pZ\p{Cc}]|\\[nrt])*[:=>]"""
+_ASSIGNED = r"""\\*["']?[\]*]*(?:[\pZ\p{Cc}]|\\[nrt])*[:=>]"""
 _SIGNS = re2.compile(
     "|".join(
         (
             *_KEYS,
-            r"PRIVATE KEY|://[^\s/:@]*:[^\s/]+@|curl [^\n]*-u|(?:mysql|mariadb|sshpass)[^\n]* -p",
-            rf"""(?i:(?:{_NAMES})(?:{_ASSIGNED}|\\*",\s*\\*"value)|-[\w-]*(?:{_NAMES})[ "'\\]|bearer )""",
+            r"PRIVATE KEY|://[^\s/:@]*:[^\s/]+@|curl |(?:mysql|mariadb|sshpass)[^\n]* -p",
+            rf"""(?i:(?:{_NAMES})(?:{_ASSIGNED}|\\*",\s*\\*"value|(?:\s|\\n)+value:)"""
+            rf"""|-[\w-]*(?:{_NAMES})[ "'\\]|bearer )""",
         )
     ).encode()
 )

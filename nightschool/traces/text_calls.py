@@ -22,13 +22,14 @@ _CODE = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _ACTION = re.compile(
-    r"^(?:Action|Function Name): *([\w.-]+(?: [\w.-]+){0,9}) *\n+(?:Action|Function) Input:(.*)",
+    r"^(?:Action|Function Name): *([\w.-]+(?: [\w.-]+){0,9}) *\n+(?:Action|Function) Input:"
+    r"(.*?)(?=^(?:Thought|Action|Function Name|Observation):|\Z)",
     re.DOTALL | re.MULTILINE,
 )
 _FUNCTION = re.compile(r"<function=([\w.-]{1,200})>(.*?)(?:</function>|\Z)", re.DOTALL)
 _PARAMETER = re.compile(r"<parameter=([\w.-]{1,200})>\n?(.*?)\n?(?:</parameter>|\Z)", re.DOTALL)
 _TAGGED = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
-_RESULT = re.compile(rf"(?:Call id: \S+\s+)?(?:{OBSERVATION}\s*|(?=Error:))")
+_RESULT = re.compile(rf"(?:Call id: \S+\s+)?(?:(?i:{OBSERVATION})\s*|(?=Error:))")
 
 
 def with_calls(reply: Message, text: str) -> Message:
@@ -51,10 +52,8 @@ def calls_in(text: str) -> list[Written]:
         return [(name, dict(_PARAMETER.findall(body)) or body.strip()) for name, body in functions]
     if tagged := [call for body in _TAGGED.findall(text) if (call := _tagged(body))]:
         return tagged
-    if action := _ACTION.search(text):
-        given = action[2].strip()
-        return [(action[1], given if given.startswith("{") else {"input": given})]
-    return []
+    actions = ((name, given.strip()) for name, given in _ACTION.findall(text))
+    return [(name, given if given.startswith("{") else {"input": given}) for name, given in actions]
 
 
 def result_in(text: str) -> str | None:

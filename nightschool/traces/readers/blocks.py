@@ -7,7 +7,7 @@ from nightschool.traces.chat import Message
 from nightschool.traces.readers.fields import first, mapping
 from nightschool.traces.records import BadRecord
 
-CALL_LIKE = re.compile(r"(?i)tool|function|call")
+CALL_LIKE = re.compile(r"(?i)executable_?code|tool|function|call")
 
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call")
 # Gemini and Bedrock give a block no type, and wrap it in a key that says what it is.

@@ -47,6 +47,8 @@ def to_chat(items: Any) -> list[Message]:
             if not messages or messages[-1]["role"] != "assistant":
                 messages.append({"role": "assistant", "content": None, "tool_calls": []})
             messages[-1]["tool_calls"].append(call_in(item))
+        elif label.endswith("_call"):  # The provider ran it. It is not read, and an import says so.
+            messages.append({"role": "assistant", "content": None, "tool_calls": [], "unread": 1})
         elif label.endswith("_call_output"):
             messages.append(result_in(item))
     return messages
@@ -84,6 +86,8 @@ def _calls_as_content(item: dict[str, Any]) -> list[Message]:
 
 def _message(role: str, item: dict[str, Any]) -> list[Message]:
     content = item.get("content") or item.get("parts") or item.get("refusal")
+    if isinstance(content, str) and isinstance(item.get("parts"), list):  # Vercel AI 4 repeats only the text there.
+        content = item["parts"] or content
     calls: list[dict[str, Any]] = []
     results: list[Message] = []
     unread = 0

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from nightschool.traces.chat import Message, text_of
 from nightschool.traces.readers.blocks import call, result
@@ -30,10 +30,10 @@ def runs_code(messages: Sequence[Message]) -> bool:
 def lifted(messages: Sequence[Message], code: bool) -> list[Message]:
     """With `code`, blocks of code are calls too."""
     history: list[Message] = []
-    for message in messages:
+    for message, following in zip_longest(messages, messages[1:]):
         awaited = bool(history and history[-1].get("tool_calls"))
         if message["role"] == "assistant":
-            history += _turns(message, code)
+            history += _turns(message, code, answered=following is not None and _is_output(following))
         elif message["role"] == "tool" or (awaited and message["role"] == "user"):
             history += _results(message)
         else:
@@ -47,11 +47,11 @@ def is_result(message: Message) -> bool:
 
 def _is_output(message: Message) -> bool:
     text = text_of(message.get("content")).lstrip()
-    marked = text.startswith(("<returncode>", "<tool_response>", OBSERVATION, "Call id: "))
+    marked = text.startswith(("<returncode>", "<tool_response>", OBSERVATION, OBSERVATION.upper(), "Call id: "))
     return message["role"] == "tool" or (message["role"] == "user" and marked)
 
 
-def _turns(reply: Message, code: bool) -> Iterator[Message]:
+def _turns(reply: Message, code: bool, answered: bool) -> Iterator[Message]:
     """A ReAct agent's history often holds several calls with their results in one message."""
     text = text_of(reply.get("content"))
     if text.startswith(CALLS_FOLLOW):
@@ -59,6 +59,8 @@ def _turns(reply: Message, code: bool) -> Iterator[Message]:
     said, *rest = _OWN_RESULT.split(text)
     if not rest or not calls_in(said):
         said, rest = text, []
+    if answered and rest and not calls_in(rest[-1]):  # The model made that result up, and the real one follows.
+        rest.pop()
     yield _calling(reply, said, code)
     for section in rest:
         seen, *following = _NEXT_TURN.split(section, maxsplit=1)
