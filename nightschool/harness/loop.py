@@ -16,6 +16,7 @@ from nightschool.harness.state.ledger import Ledger
 from nightschool.harness.state.tracker import Tracker
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.trace import (
+    WITHHELD,
     Action,
     Call,
     Event,
@@ -156,9 +157,9 @@ class Loop:
         self._steps.append(step | {"rulings": (), "observations": ()})
         self._next = self._new_request()
         action = self._rule_on_calls(calls, reminder.text if reminder else "") if calls else self._rule_on_text(text)
-        if stood and action in ("held", "stop_refused"):
+        if stood and action in WITHHELD:
             self._next, action = self._new_request(), "called" if calls else "said"
-        stands = action not in ("held", "stop_refused")
+        stands = action not in WITHHELD
         self._unanswered = list(calls) if stands else []
         self._steps[-1] |= {"action": action, "after": self._kernel.state}
         return stands

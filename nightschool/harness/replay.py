@@ -83,7 +83,7 @@ def walked(loop: Loop, steps: Sequence[Step], memory: Memory, as_ruled: bool = F
     for step in steps:
         _hear(loop, step, memory)
         if not (step is steps[-1] and step.user and not _answered(step)):  # Parting words have no reply.
-            _reply(loop, step, memory, as_ruled and step.action not in ("held", "stop_refused"))
+            _reply(loop, step, memory, as_ruled and step.stood)
     return loop
 
 

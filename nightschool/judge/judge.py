@@ -85,7 +85,7 @@ def _recalled(path: Path) -> Opinion | None:
 
 def _is_seen(step: Step) -> bool:
     """A held draft or a recall reached nobody, and would tell the judge which memory ran."""
-    stood = step.action not in ("held", "stop_refused") and not any(call.name == RECALL.name for call in step.calls)
+    stood = step.stood and not any(call.name == RECALL.name for call in step.calls)
     return stood or bool(_results(step))
 
 

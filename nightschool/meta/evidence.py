@@ -69,7 +69,7 @@ class Evidence:
     @cached_property
     def receipts(self) -> set[str]:
         """The doubtful words in the result of a passing run's last write, where they cannot have meant a failure."""
-        writes = ([move for move in moves(trace) if move.seen.ok and move.call.writes] for trace in self.passing)
+        writes = ([move for move in moves(trace) if move.seen.wrote] for trace in self.passing)
         return {word for own in writes for last in own[-1:] for word in doubtful_words(last.seen.content)}
 
     def rounded(self, trace: Trace) -> Trace:

@@ -57,7 +57,7 @@ class Guesses:
 
     def _learn_sources(self, trace: Trace) -> None:
         own = timeline(trace)
-        for write in (move for move in own.moves if move.seen.ok and move.call.writes):
+        for write in (move for move in own.moves if move.seen.wrote):
             for key, value in write.call.arguments.items():
                 places = merge(*(islice(own.results.holding(phrase), NEARBY) for phrase in phrases_of(value)))
                 earlier = takewhile(partial(is_not, write), (own.moves[place] for place in places))

@@ -18,7 +18,8 @@ def refresh_recordings(workspace: WorkspaceFolder) -> None:
         alive = any(proposal.status in ("gating", "pending") for proposal in store.ledger.proposals())
         if old.traces and (alive or unfinished or is_held_elsewhere(workspace)):
             return
-        scores = store.episodes.scores(store.episodes.logged(MAX_EPISODES))
+        logged = store.episodes.logged(MAX_EPISODES)
+        scores = store.episodes.scores(logged)
         changed = len(scores.items() - {(trace.id, trace.score) for trace in old.traces})
         if changed and (changed >= GROWTH * len(old.traces) or len(old.by_task) < 3 * MIN_TASKS):
-            Recordings(store.episodes.traces(store.episodes.logged(MAX_EPISODES)), old.names).save(workspace)
+            Recordings(store.episodes.traces(logged), old.names).save(workspace)

@@ -50,7 +50,7 @@ def _act(step: Step) -> list[str]:
 
 
 def _stood(step: Step) -> bool:
-    return bool(step.calls or step.text) and step.action not in ("held", "stop_refused")
+    return bool(step.calls or step.text) and step.stood
 
 
 def _acts(steps: Sequence[Step]) -> list[list[str]]:

@@ -20,6 +20,8 @@ Cue = Literal["tool_error", "repeated_call", "drafted_write", "neglected_goal"]
 Occasion = Cue | Literal["interval"]
 GoalStatus = Literal["pending", "done", "blocked", "waiting", "withdrawn", "declined"]
 Action = Literal["called", "held", "said", "stopped", "stop_refused"]
+WITHHELD = ("held", "stop_refused")
+"""The actions of a reply that memory kept from the client."""
 Ending = Literal[
     "stopped",
     "step_limit",
@@ -138,6 +140,10 @@ class Observation(Frozen):
     unrecorded: bool = optional(False)
     """In an episode that ran on recordings, none had this call, so the content is a placeholder."""
 
+    @property
+    def wrote(self) -> bool:
+        return self.ok and self.call.writes
+
 
 class Delivery(Frozen):
     skill: str
@@ -213,6 +219,10 @@ class Step(Frozen):
     after: State | None = None
     usage: Usage = Field(default_factory=Usage)
     seconds: float = 0.0
+
+    @property
+    def stood(self) -> bool:
+        return self.action not in WITHHELD
 
 
 class Trace(Frozen):

@@ -70,7 +70,7 @@ class Recordings:
                 related = [write for write in written if _bears_on(write, seen.call)]
                 for before in {keys(written), keys(related)} if seen.call.writes else {keys(written)}:
                     answers[key(seen.call), before].append((name, seen))
-                written += [seen.call] if seen.ok and seen.call.writes else []
+                written += [seen.call] if seen.wrote else []
         return answers
 
     def _ids(self, task: str) -> list[object]:
@@ -88,7 +88,7 @@ def keys(calls: Sequence[Call]) -> tuple[str, ...]:
 
 
 def writes_of(trace: Trace) -> list[Call]:
-    return [seen.call for _, seen in trace.observations() if seen.ok and seen.call.writes]
+    return [seen.call for _, seen in trace.observations() if seen.wrote]
 
 
 def _bears_on(write: Call, call: Call) -> bool:

@@ -78,6 +78,6 @@ def _turns(script: Trace) -> list[tuple[tuple[tuple[str, ...], bool], str]]:
     for step in script.steps:
         if step.user:
             turns.append(((keys(written), asked), "\n\n".join(step.user)))
-        written += [seen.call for seen in step.observations if seen.ok and seen.call.writes]
-        asked = has_question(step.text) if step.action not in ("held", "stop_refused") else asked
+        written += [seen.call for seen in step.observations if seen.wrote]
+        asked = has_question(step.text) if step.stood else asked
     return [*turns[1:], ((keys(written), asked), "")]

@@ -60,7 +60,7 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
 def _unfinished(trace: Trace, checks: Mapping[str, Check]) -> Iterator[Sign]:
     """A check sent the agent to a read, the read answered, and the agent's next reply was words."""
     asked: set[str] = set()
-    last_write = max((m.step for m in moves(trace) if m.call.writes and m.seen.ok), default=0)
+    last_write = max((m.step for m in moves(trace) if m.seen.wrote), default=0)
     for index, (step, following) in enumerate(pairwise(trace.steps)):
         asked |= {checks[ruling.check].first for ruling in step.rulings if not ruling.passed and ruling.check in checks}
         for seen in step.observations:

@@ -107,7 +107,7 @@ def _last_words(trace: Trace) -> str:
 
 
 def _writes(trace: Trace) -> list[Move]:
-    return [move for move in moves(trace) if move.seen.ok and move.call.writes]
+    return [move for move in moves(trace) if move.seen.wrote]
 
 
 def _preceding(write: Move, trace: Trace) -> set[str]:

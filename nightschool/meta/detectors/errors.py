@@ -81,7 +81,7 @@ def _read(error: Move, trace: Trace, evidence: Evidence) -> tuple[Kind, str] | N
 
 
 def _writes_by_value(move: Move) -> list[str]:
-    return list(map(str, move.call.arguments.values())) if move.seen.ok and move.call.writes else []
+    return list(map(str, move.call.arguments.values())) if move.seen.wrote else []
 
 
 def _has_a_way_round(error: Move, shape: str, evidence: Evidence) -> bool:

@@ -65,7 +65,7 @@ def _drawing(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
 
 
 def _successful_writes(move: Move) -> list[bool]:
-    return [move.seen.ok and move.call.writes]
+    return [move.seen.wrote]
 
 
 def _fields(trace: Trace, evidence: Evidence) -> Iterator[Sign]:

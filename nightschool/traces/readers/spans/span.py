@@ -50,9 +50,10 @@ class Span:
     def with_work(self, arguments: Any, output: Any) -> "Span":
         """The span with what went into it and what came out. LangChain records a tool's whole message as the latter."""
         body = mapping(output)
-        if "tool_call_id" not in (mapping(first(body, "kwargs", "data")) or body):
+        message = mapping(first(body, "kwargs", "data")) or body
+        if "tool_call_id" not in message:
             return replace(self, arguments=arguments, result=output)
-        answer = to_chat([{**(mapping(first(body, "kwargs", "data")) or body), "role": "tool"}])[0]
+        answer = to_chat([{**message, "role": "tool"}])[0]
         call_id = self.call_id or (str(answer["tool_call_id"] or "") if self.kind == "tool" else "")
         error = self.error or ("Error" if answer["is_error"] else "")
         return replace(self, arguments=arguments, result=answer["content"], call_id=call_id, error=error)
