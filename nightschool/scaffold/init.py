@@ -7,7 +7,7 @@ from nightschool.components.memory import Memory, read_memory, read_skills
 from nightschool.components.versions import Version
 from nightschool.config import CONFIG_FILE
 from nightschool.errors import BadInput
-from nightschool.harness.loop import RESERVED_TOKENS
+from nightschool.harness.request import RESERVED_TOKENS
 from nightschool.results.workspace import NewWorkspace
 from nightschool.store.active import active_version
 from nightschool.workspace import WorkspaceFolder

@@ -4,7 +4,7 @@ from nightschool import Tool
 from nightschool.components.checkers import Check
 from nightschool.components.entry import tokens
 from nightschool.components.retrieval import Rule
-from nightschool.harness import loop, retrieve
+from nightschool.harness import holds, retrieve
 from nightschool.harness.replay import Replayer
 from nightschool.harness.state.runbooks import CHECK_ERROR
 from nightschool.traces.conventions import Conventions
@@ -39,7 +39,7 @@ def test_a_read_is_never_held():
 def test_holds_are_bounded_and_the_exhausted_limit_is_traced():
     agent = Driver(TWO, memory(checks=[NEVER]))
     assert [agent.call("refund", order=11) for _ in range(3)] == [False, False, True]
-    assert agent.rulings() == [["never"], ["never"], ["never", loop.HOLD_LIMIT]]
+    assert agent.rulings() == [["never"], ["never"], ["never", holds.HOLD_LIMIT]]
 
 
 def test_an_agent_that_reads_between_drafts_is_not_locked_out():
@@ -53,7 +53,7 @@ def test_refused_stops_are_bounded_and_traced():
     assert not agent.say("Done.")
     assert "order 11" in agent.shown()
     assert [agent.say("Done."), agent.say("Done.")] == [False, True]
-    assert agent.rulings() == [[loop.STOP_CHECK], [loop.STOP_CHECK], [loop.STOP_LIMIT]]
+    assert agent.rulings() == [[holds.STOP_CHECK], [holds.STOP_CHECK], [holds.STOP_LIMIT]]
 
 
 def test_progress_earns_further_refusals():

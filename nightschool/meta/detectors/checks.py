@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import pairwise
 
 from nightschool.components.checkers import Check
-from nightschool.harness.loop import HOLD_LIMIT
+from nightschool.harness.holds import HOLD_LIMIT
 from nightschool.harness.state.kernel import signature
 from nightschool.harness.state.runbooks import CHECK_ERROR
 from nightschool.meta.evidence import Evidence

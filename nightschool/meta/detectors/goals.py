@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nightschool.components.words import identifiers, mentions
-from nightschool.harness.loop import HOLD_LIMIT, STOP_LIMIT
+from nightschool.harness.holds import HOLD_LIMIT, STOP_LIMIT
 from nightschool.harness.state.kernel import signature
 from nightschool.harness.state.phrases import is_request, names_tool, requests_in, withdraws
 from nightschool.meta.evidence import Evidence
