@@ -27,20 +27,20 @@ def lines(results: Mapping[str, Result], tasks: Sequence[Task]) -> Iterator[str]
             name,
             f"{fmean(scores):.1%}",
             f"{scores.count(1)} of {len(scores)}",
-            *("" if rival == name else _gain(scores, results[rival].scores) for rival in rivals),
+            *("" if rival == name else gain(scores, results[rival].scores) for rival in rivals),
             f"{agent.episodes:,}",
             f"{agent.usage.tokens:,}",
             f"{tokens:,.0f}",
         ]
         for name, (agent, scores, tokens) in results.items()
     ]
-    yield from _markdown([*heads, "Episodes to learn", "Tokens to learn", "Tokens an episode"], rows)
+    yield from markdown([*heads, "Episodes to learn", "Tokens to learn", "Tokens an episode"], rows)
     if templates := list(dict.fromkeys(task.data["template"] for task in tasks if "template" in task.data)):
         yield "\nThe splits share templates, so a gain shows transfer to new tasks of known kinds only.\n"
-        yield from _markdown(["Template", *results], [_template_row(name, results, tasks) for name in templates])
+        yield from markdown(["Template", *results], [_template_row(name, results, tasks) for name in templates])
 
 
-def _gain(scores: Sequence[float], others: Sequence[float]) -> str:
+def gain(scores: Sequence[float], others: Sequence[float]) -> str:
     gains = [score - other for score, other in zip(scores, others, strict=True)]
     low, high = paired_interval(gains)
     return f"{100 * fmean(gains):+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
@@ -52,5 +52,5 @@ def _template_row(template: str, results: Mapping[str, Result], tasks: Sequence[
     return [f"{tasks[places[0]].id.rpartition('-')[0]}", *(f"{total:.3g} of {len(places)}" for total in sums)]
 
 
-def _markdown(heads: list[str], rows: list[list[str]]) -> Iterator[str]:
+def markdown(heads: list[str], rows: list[list[str]]) -> Iterator[str]:
     yield from (f"| {' | '.join(row)} |" for row in [heads, ["---"] * len(heads), *rows])

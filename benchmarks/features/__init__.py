@@ -1,0 +1,1 @@
+"""Measures what one part of a memory adds, on the 3B model."""
