@@ -21,9 +21,7 @@ class LogDesk(GeneratedTasks):
             codes = {job: draw.randrange(100, 1000) for job in draw.sample(range(100, 1000), LINES)}
             log = "\n".join(f"job {job} failed with code {code}: {draw.choice(REASONS)}" for job, code in codes.items())
             service, job = draw.choice(SERVICES), draw.choice(list(codes))
-            prompt = (
-                f"Read the log of {service} to find the code that job {job} failed with, and file a ticket for it."
-            )
+            prompt = f"Read the log of {service} to find the code that job {job} failed with, and file a ticket for it."
             yield Task(name, prompt, split=split, data={"service": service, "log": log, "wanted": [job, codes[job]]})
 
     def start(self, task: Task, seed: int) -> "Desk":
