@@ -5,8 +5,8 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from benchmarks.relay import through_relay
-from nightschool.config import Config, JudgeConfig
+from benchmarks.relay import judge_through_relay
+from nightschool.config import Config
 from nightschool.judge.judge import connect_judge
 from nightschool.records.judged import Judged
 from nightschool.traces.readers import read
@@ -24,8 +24,7 @@ def main() -> None:
     parser.add_argument("traces", type=Path)
     parser.add_argument("--relay", metavar="URL", required=True)
     given = parser.parse_args()
-    settings = through_relay(given.relay).model_dump(include={"model", "api_base", "timeout"})
-    config = Config(judge=JudgeConfig(**settings, concurrency=128))
+    config = Config(judge=judge_through_relay(given.relay, 128))
     traces = [t for t in read([given.traces], config.tools) if isinstance(t, Trace) and (t.passed or t.failed)]
     with tempfile.TemporaryDirectory() as folder:
         passes = asyncio.run(judged(WorkspaceFolder(Path(folder), config), traces))

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from benchmarks.recorded.both_gates import Verdicts, in_both
 from benchmarks.recorded.memories import CONTESTS
-from benchmarks.relay import through_relay
+from benchmarks.relay import judge_through_relay
 from nightschool.cli.terminal import Terminal
-from nightschool.config import JudgeConfig
 from nightschool.errors import NightschoolError
 from nightschool.printable import table
 from nightschool.workspace import WorkspaceFolder
@@ -26,8 +25,7 @@ def cells(verdicts: Verdicts) -> list[str]:
 
 def run(given: argparse.Namespace, terminal: Terminal) -> None:
     source, out = WorkspaceFolder.open(given.workspace), given.out.absolute()
-    settings = through_relay(given.relay).model_dump(include={"model", "api_base", "timeout"})
-    judge, sandbox = JudgeConfig(**settings, concurrency=64), WorkspaceFolder(out / "sandbox", source.config)
+    judge, sandbox = judge_through_relay(given.relay, 64), WorkspaceFolder(out / "sandbox", source.config)
     sandbox.root.mkdir(parents=True, exist_ok=True)
     for code in source.root.glob("*.py"):
         shutil.copy(code, sandbox.root)

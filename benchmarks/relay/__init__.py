@@ -2,7 +2,7 @@
 
 from pydantic import ValidationError
 
-from nightschool.config import MetaConfig
+from nightschool.config import JudgeConfig, MetaConfig
 from nightschool.errors import BadInput
 from nightschool.frozen import explain
 
@@ -13,3 +13,8 @@ def through_relay(url: str) -> MetaConfig:
         return MetaConfig(model="openai/relay", api_base=url, timeout=3600, context_tokens=200_000)
     except ValidationError as error:
         raise BadInput(f"--relay: {explain(error)}.") from None
+
+
+def judge_through_relay(url: str, concurrency: int) -> JudgeConfig:
+    settings = through_relay(url).model_dump(include={"model", "api_base", "timeout"})
+    return JudgeConfig(**settings, concurrency=concurrency)
