@@ -154,13 +154,15 @@ def _added_text(parent: Memory, change: Change) -> str:
 
 def _leaked(text: str, evidence: Evidence) -> list[str]:
     """Literals of the text that only a few tasks have, and that no shared instruction, schema or error states."""
-    ids, own, stated = {found for found in identifiers(text) if len(found) > 1}, Counter[str](), Counter[str]()
-    for traces in evidence.by_task.values() if text else ():
-        literals = {literal for trace in traces for literal in _literals(trace, text, ids)}
-        own.update(literals)
-        stated.update(literal for literal in literals if any(_states(trace, literal) for trace in traces))
-    tasks = len(evidence.by_task)
-    return sorted(x for x, count in own.items() if count <= max(1, tasks // 4) and stated[x] < min(2, tasks))
+    ids = {found for found in identifiers(text) if len(found) > 1}
+    own, tasks = Counter[str](), evidence.by_task.values()
+    for traces in tasks if text else ():
+        own.update({literal for trace in traces for literal in _literals(trace, text, ids)})
+
+    def shared(literal: str) -> bool:
+        return sum(any(_states(trace, literal) for trace in traces) for traces in tasks) >= min(2, len(tasks))
+
+    return sorted(literal for literal, count in own.items() if count <= max(1, len(tasks) // 4) and not shared(literal))
 
 
 def _literals(trace: Trace, text: str, ids: set[str]) -> set[str]:

@@ -104,3 +104,12 @@ def test_a_value_that_a_trial_took_from_an_earlier_draft_is_no_leak(screen):
     with pytest.raises(Screened, match="belongs to one task"):
         screen.series([revised], [trial])
     assert replace(screen, vetted=[first]).series([revised], [trial]).skills
+
+
+def test_a_number_in_a_shared_schema_is_no_leak_though_only_one_task_used_it():
+    tools = (Tool("refund", "Refunds at most 50 items.", writes=True),)
+    traces = [episode(number, obeys=False).but(tools=tools) for number in (50, 61, 62, 63)]
+    screen = Screen(evidence_of(traces, Memory()), (), ())
+    assert screen.edit(advice("Never go over 50.")).skills
+    with pytest.raises(Screened, match="belongs to one task"):
+        screen.edit(advice("Never go over 61."))
