@@ -1,7 +1,7 @@
 """Decides whether a draft stands. If it does not, the reason goes into the next request."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 from nightschool.components.memory import Memory
 from nightschool.components.words import has_question
@@ -25,22 +25,21 @@ REMINDED = "reminder"
 
 class Holds:
     def __init__(
-        self,
-        memory: Memory,
-        kernel: Kernel,
-        tracker: Tracker,
-        conventions: Conventions,
-        conversation: bool,
-        record: Callable[[Iterable[Ruling]], None],
+        self, memory: Memory, kernel: Kernel, tracker: Tracker, conventions: Conventions, conversation: bool
     ) -> None:
-        """`record` is given each ruling, for the trace."""
-        self._memory, self._kernel, self._tracker, self._record = memory, kernel, tracker, record
+        self._memory, self._kernel, self._tracker = memory, kernel, tracker
         self._conventions, self._conversation = conventions, conversation
         self.read: set[str] = set()
         """The skills that the agent has been shown, which hold no later draft."""
         self.reminded_of: set[str] = set()
         self._in_a_row = self._releases = self._refused_stops = 0
         self._held: Counter[str] = Counter()
+        self._rulings: list[Ruling] = []
+
+    def take_rulings(self) -> tuple[Ruling, ...]:
+        """Those made since the last call, for the trace."""
+        made, self._rulings = self._rulings, []
+        return tuple(made)
 
     def user_spoke(self) -> None:
         self._held.clear()
@@ -81,14 +80,14 @@ class Holds:
         ahead = self._kernel.under_way(next((goal for goal in actions if goal.phase), None))
         if self._refused_stops >= MAX_REFUSED_STOPS:
             if unfinished or ahead:
-                self._record([Ruling(check=STOP_LIMIT, passed=True, reason="the stop went through")])
+                self._rulings.append(Ruling(check=STOP_LIMIT, passed=True, reason="the stop went through"))
             return True
         request.retrieve("stop_attempt", read=self.read)
         if not (unfinished or ahead) and not any(d.event == "stop_attempt" for d in request.parcel.delivered):
             return True
         self._refused_stops += 1
         goal = max(actions, key=lambda action: action.ready) if unfinished else None
-        self._record([Ruling(check=STOP_CHECK, passed=False, goal=goal and goal.id)])
+        self._rulings.append(Ruling(check=STOP_CHECK, passed=False, goal=goal and goal.id))
         request.note = board.not_finished(goal, self._memory.working_memory, self._conversation)
         request.objections = [progress.phase.do for progress in ahead if progress.phase]
         return False
@@ -109,12 +108,14 @@ class Holds:
 
     def _holds_words(self, request: Request, text: str) -> bool:
         reviewed = self._kernel.review_words(text)
-        self._record(ruling for _, ruling in reviewed)
+        self._rulings.extend(ruling for _, ruling in reviewed)
         objections = [board.filled_in(note, None, self._kernel.state) for note, own in reviewed if not own.passed]
         if not objections:
             return False
         if self._refused_stops >= MAX_REFUSED_STOPS:
-            self._record([Ruling(check=STOP_LIMIT, passed=True, reason="the reply was sent despite an objection")])
+            self._rulings.append(
+                Ruling(check=STOP_LIMIT, passed=True, reason="the reply was sent despite an objection")
+            )
             return False
         self._refused_stops += 1
         request.objections = list(dict.fromkeys(objections))
@@ -124,14 +125,14 @@ class Holds:
         objections = [note for call in writes for note in self._objections(request, call)]
         if reminder:
             objections.insert(0, reminder)
-            self._record([Ruling(check=REMINDED, passed=False)])
+            self._rulings.append(Ruling(check=REMINDED, passed=False))
         if request.parcel.delivered:
-            self._record([Ruling(check=UNREAD_SKILL, passed=False, reason=", ".join(request.parcel.texts))])
+            self._rulings.append(Ruling(check=UNREAD_SKILL, passed=False, reason=", ".join(request.parcel.texts)))
         elif not objections:
             return False
         drafts = {signature(call) for call in writes}
         if self._in_a_row >= MAX_HOLDS or all(self._held[draft] >= MAX_HOLDS_OF_A_CALL for draft in drafts):
-            self._record([Ruling(check=HOLD_LIMIT, passed=True, reason="the call ran despite an objection")])
+            self._rulings.append(Ruling(check=HOLD_LIMIT, passed=True, reason="the call ran despite an objection"))
             return False
         self._in_a_row += 1
         self._held.update(drafts)
@@ -143,7 +144,7 @@ class Holds:
     def _objections(self, request: Request, call: Call) -> list[str]:
         request.retrieve("drafted_write", call, read=self.read)
         reviewed, state = self._kernel.review(call), self._kernel.state
-        self._record(ruling for _, ruling in reviewed)
+        self._rulings.extend(ruling for _, ruling in reviewed)
         notes = [(board.filled_in(note, call, state), own.check) for note, own in reviewed if not own.passed]
         checks = self._memory.checkers.on("pre_write", *call.names)
         firsts = {check.name: check.first for check in checks if check.first}

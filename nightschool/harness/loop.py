@@ -1,6 +1,6 @@
 """The step: hear, show, review, observe. It knows nothing of messages, models or files."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from nightschool.components.memory import Memory
@@ -12,7 +12,7 @@ from nightschool.harness.state.kernel import Kernel, signature
 from nightschool.harness.state.ledger import Ledger
 from nightschool.harness.state.tracker import Tracker
 from nightschool.traces.conventions import Conventions
-from nightschool.traces.trace import WITHHELD, Call, Observation, Reading, Reminder, Ruling, State, Step, Trace, Usage
+from nightschool.traces.trace import WITHHELD, Call, Observation, Reading, Reminder, State, Step, Trace, Usage
 
 
 class Loop:
@@ -24,7 +24,7 @@ class Loop:
         self._max_tokens = max_tokens
         self.tracker = _tracker(memory, header, conventions)
         self._kernel = Kernel(memory, self.tracker)
-        self._holds = Holds(memory, self._kernel, self.tracker, conventions, header.conversation, self._note_rulings)
+        self._holds = Holds(memory, self._kernel, self.tracker, conventions, header.conversation)
         self._cues = Cues(memory.retrieval.reminders) if memory.retrieval.reminders.on else None
         self._steps: list[dict[str, Any]] = []
         self._unanswered: list[Call] = []
@@ -65,7 +65,7 @@ class Loop:
         if stood and action in WITHHELD:
             self._next, action = self._new_request(), "called" if calls else "said"
         self._unanswered = [] if action in WITHHELD else list(calls)
-        step |= {"action": action, "after": self.state}
+        step |= {"action": action, "rulings": self._holds.take_rulings(), "after": self.state}
         return action not in WITHHELD
 
     def record(self, call: Call, content: str, ok: bool) -> None:
@@ -102,7 +102,10 @@ class Loop:
         return reads
 
     def may_stop(self) -> bool:
-        return self._holds.may_stop(self._next)
+        allowed, rulings = self._holds.may_stop(self._next), self._holds.take_rulings()
+        if self._steps:
+            self._steps[-1]["rulings"] += rulings
+        return allowed
 
     def awaited(self) -> list[Call]:
         """The calls that stood, and whose results have not come yet."""
@@ -174,10 +177,6 @@ class Loop:
             "passed_over": tuple(sent.parcel.passed_over),
             "reminders": tuple(filter(None, [sent.reminder, reminder])),
         }
-
-    def _note_rulings(self, rulings: Iterable[Ruling]) -> None:
-        if self._steps:
-            self._steps[-1]["rulings"] += tuple(rulings)
 
     def _new_request(self) -> Request:
         return Request(self._memory, self._kernel, self._max_tokens)
