@@ -192,7 +192,7 @@ class Episode:
         """A tool's result. Needed only to say `ok` yourself: `prepare` also reads results from the messages."""
         with self._survived():
             text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False, default=str)
-            self._loop.observe(call_id, text, not self._conventions.is_error(text) if ok is None else bool(ok))
+            self._loop.observe(call_id, text, ok)
 
     def may_stop(self) -> bool:
         """For a loop with a stop signal of its own. `review` already checks a reply that stops."""
@@ -306,7 +306,7 @@ class Episode:
         """What the side model makes of a user's message, if the tracker wants to know."""
         if self._ask and self._loop.tracker.asks():
             with self._survived():
-                reading, usage = await self._loop.tracker.read(self._ask, self._loop.state.goals, text)
+                reading, usage = await self._loop.read(self._ask, text)
                 self._usage += usage
                 if reading:
                     return reading

@@ -45,6 +45,10 @@ class Holds:
         self._held.clear()
         self._in_a_row = self._refused_stops = 0
 
+    def write_ran(self) -> None:
+        """In a replay, even a write that is held has run."""
+        self._in_a_row = 0
+
     def work_advanced(self) -> None:
         self._refused_stops = 0
 

@@ -7,6 +7,7 @@ from nightschool.components.memory import Memory
 from nightschool.harness.cues import Cues, Due
 from nightschool.harness.holds import Holds
 from nightschool.harness.request import Request
+from nightschool.harness.side import Ask
 from nightschool.harness.state.english import English
 from nightschool.harness.state.kernel import Kernel, signature
 from nightschool.harness.state.ledger import Ledger
@@ -75,18 +76,24 @@ class Loop:
         before, seen = self.state, self._kernel.observe(call, content, ok)
         self._steps[-1]["observations"] += (seen,)
         self._steps[-1]["after"] = self.state
+        if call.writes:
+            self._holds.write_ran()
         if self._cues:
             self._cues.observe(seen, self.state)
         if len(self.state.open) < len(before.open) or self.state.phase != before.phase:
             self._holds.work_advanced()
         self._next.follow(call, content, seen)
 
-    def observe(self, call_id: str, content: str, ok: bool) -> None:
+    async def read(self, ask: Ask, text: str) -> tuple[Reading | None, Usage]:
+        """Asks the side model about a message for `hear`, together with any that it failed to read just before."""
+        return await self.tracker.read(ask, self.state.goals, "\n".join([*self._kernel.unread, text]))
+
+    def observe(self, call_id: str, content: str, ok: bool | None) -> None:
         """`record`, by a call's id. A result that is not awaited, as when it was already observed, is ignored."""
         awaited = (call for own in (call_id, "") for call in self._unanswered if call.id == own)
         call = next(awaited, None)  # A client makes up ids for the calls that came without one.
         if call is not None:
-            self.record(call, content, ok)
+            self.record(call, content, not self._conventions.failed(call, content) if ok is None else bool(ok))
 
     def answer(self, text: str, results: Sequence[tuple[Call, str, bool]], usage: Usage, seconds: float) -> None:
         """Records a reply that the harness answered itself. What memory had to say stays for the next request."""
@@ -185,5 +192,5 @@ class Loop:
 def _tracker(memory: Memory, header: Trace, conventions: Conventions) -> Tracker:
     schema, tools = memory.working_memory, header.tools
     if schema.goals == "ledger":
-        return Ledger(schema, tools, header.instructions, any(conventions.runs_commands(t.name) for t in tools))
+        return Ledger(schema, tools, header.instructions, conventions)
     return English(schema, tools)

@@ -61,7 +61,7 @@ class Shelf:
         if self._in_a_row >= MAX_IN_A_ROW:
             return text, True
         if search:
-            text = "\n".join(line for line in _records(text) if search.casefold() in line.casefold())
+            text = "\n".join(line for line in _records(text, self._limit) if _squeezed(search) in _squeezed(line))
         pages = [text[at : at + self._limit] for at in range(0, len(text), self._limit)] or ["Nothing has that text."]
         numbered = {str(place): own for place, own in enumerate(pages, 1)}
         if (page := page or "1") not in numbered:
@@ -74,17 +74,30 @@ def _is_text(content: Any) -> bool:
     return not isinstance(content, list) or all(isinstance(part, dict) and "text" in part for part in content)
 
 
-def _records(text: str) -> list[str]:
-    """The lines of a text. JSON often has only one, so it is cut into the records of its collections instead."""
+def _squeezed(text: str) -> str:
+    """JSON is spelled with spaces or without."""
+    return "".join(text.casefold().split())
+
+
+def _records(text: str, limit: int) -> list[str]:
+    """The lines of a text. JSON often has only one, so it is cut into records of about `limit` characters at most."""
+
+    def line(path: str, value: Any) -> str:
+        return f"{path.rstrip('.') or 'top'}: {json.dumps(value, ensure_ascii=False)}"
 
     def split(value: Any, path: str) -> list[str]:
-        items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-        nested = {key: item for key, item in items if isinstance(item, dict | list)}
+        if isinstance(value, str):
+            return [line(path, own) for own in value.splitlines()]
         if isinstance(value, list):
-            return [f"{path}{at}: {json.dumps(item, ensure_ascii=False)}" for at, item in enumerate(value)]
+            items = ((f"{path}{at}.", item) for at, item in enumerate(value))
+            return [own for at, item in items for own in (split(item, at) if is_long(item) else [line(at, item)])]
+        nested = {key: item for key, item in value.items() if isinstance(item, dict | list) or is_long(item)}
         flat = {key: item for key, item in value.items() if key not in nested}
-        own = [f"{path.rstrip('.') or 'top'}: {json.dumps(flat, ensure_ascii=False)}"] if flat else []
-        return own + [line for key, item in nested.items() for line in split(item, f"{path}{key}.")]
+        own = [line(path, flat)] if flat else []
+        return own + [record for key, item in nested.items() for record in split(item, f"{path}{key}.")]
+
+    def is_long(value: Any) -> bool:
+        return isinstance(value, dict | list | str) and len(line("", value)) > limit
 
     value = parsed(text)
     return split(value, "") if isinstance(value, dict | list) else text.splitlines()

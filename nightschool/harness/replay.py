@@ -58,7 +58,7 @@ class Replayer:
             for text in step.user:
                 reading = None
                 if loop.tracker.asks():
-                    reading, usage = await loop.tracker.read(ask, loop.state.goals, text)
+                    reading, usage = await loop.read(ask, text)
                     readings.append(reading)
                     spent += usage
                 loop.hear(text, reading)

@@ -40,6 +40,7 @@ _ERROR = (
     r'|(ok|success)"\s*:\s*false|is_?error"\s*:\s*true|\w{0,40}status"\s*:\s*"error"|status"\s*:\s*"failed")'
 )
 _DEFAULT_ERROR = re.compile(_ERROR)
+_EXIT_CODE = re.compile(r'(?is)^\s*(exit code:? |fatal: )(?!0\b)|^\s*\{.*"(exit_?code|return_?code)"\s*:\s*-?[1-9]')
 
 
 def _compiles(pattern: str) -> str:
@@ -110,6 +111,9 @@ class Conventions(Frozen):
     def runs_commands(self, tool: str) -> bool:
         return _is_named(tool, self.shells + self.interpreters)
 
+    def writing_commands(self, call: Call) -> list[str]:
+        return [command.name for command in self._commands(call) or () if command.writes and command.name]
+
     def _commands(self, call: Call) -> list[commands.Command] | None:
         if not self.runs_commands(call.name):
             return None
@@ -140,6 +144,10 @@ class Conventions(Frozen):
     def ends(self, call: Call) -> bool:
         """Whether the call ends the episode. In a script, any one command can."""
         return any(map(self.is_terminal, (call.name, *call.commands)))
+
+    def failed(self, call: Call, content: str) -> bool:
+        """Whether a result is an error. An exit code counts only for a command, since another tool may report one."""
+        return self.is_error(content) or (self.runs_commands(call.name) and _EXIT_CODE.match(content) is not None)
 
     def is_error(self, content: str) -> bool:
         if self.error_pattern == _ERROR:

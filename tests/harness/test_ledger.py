@@ -14,6 +14,7 @@ from nightschool.traces.trace import Reading, Usage, parse_trace, serialised
 from tests.harness.driver import Driver, memory
 
 ASK = Check(name="confirm-first", kind="pre_write", require=CONSENTED, message="Ask first.")
+SHELL = (Tool("bash", writes=True),)
 STRICT = {"goals": "ledger", "board": "next", "stop_with_open_goals": False}
 
 
@@ -121,7 +122,7 @@ def test_an_entry_that_is_corrected_after_its_call_is_closed_by_that_call():
 
 
 def test_an_entry_for_a_shell_is_closed_by_its_command():
-    agent = chat("Push it.", [entry("git push", None, "Push it")], tools=(Tool("bash", writes=True),))
+    agent = chat("Push it.", [entry("git push", None, "Push it")], tools=SHELL)
     agent.call("bash", command="git status")
     assert not agent.call("done")
     agent.call("bash", command="cd app && git push origin main")
@@ -136,3 +137,73 @@ def test_a_stored_trace_rebuilds_the_same_state_with_no_model():
     rebuilt = Replayer(Conventions(), 1000).steps(memory(**STRICT), trace)
     assert [(s.context, s.after) for s in rebuilt] == [(s.context, s.after) for s in trace.steps]
     assert rebuilt[-1].after.goals[0].status == "done"
+
+
+def test_consent_does_not_outlive_a_message_that_was_not_read_and_that_message_is_read_again():
+    asked = []
+    answers = iter([[REFUND], [REFUND | {"id": 1, "status": "ready", "consent": "Yes"}], None, []])
+
+    async def ask(messages, _):
+        asked.append(json.loads(messages[-1]["content"])["new_message"])
+        return json.dumps({"entries": next(answers)}), Usage()
+
+    agent = Driver("Refund order 12.", memory(**STRICT, checks=[ASK]), conversation=True, ask=ask)
+    for question, answer in (("Shall I?", "Yes"), ("To your card?", "No, stop."), ("Anything else?", "Bye.")):
+        agent.say(question, answer)
+    assert not agent.call("refund", order=12)
+    assert asked[1:] == ["Yes", "No, stop.", "No, stop.\nBye."]
+
+
+@pytest.mark.parametrize(("spelled", "runs"), [("١٢", True), ("twelve", False)])
+def test_an_argument_that_was_not_shown_does_not_widen_consent(spelled, runs):
+    wanted = entry("refund", 12, "Refund order", "waiting")
+    agent = chat(f"Refund order {spelled}.", [wanted], [wanted | {"id": 1, "consent": "Yes"}], checks=[ASK])
+    agent.say("Shall I?", "Yes")
+    assert not agent.call("refund", order=99) and agent.call("refund", order=12) == runs
+
+
+def test_a_new_request_under_the_id_of_a_finished_one_is_kept():
+    first, second = (entry("cancel_order", order, f"Cancel {order}", id=1) for order in (12, 14))
+    agent = chat("Cancel 12.", [first], [first, second])
+    agent.call("cancel_order", order=12)
+    agent.say("Anything else?", "Cancel 14.")
+    assert agent.statuses() == ["done", "pending"]
+
+
+@pytest.mark.parametrize("command", ["npm run build", "make test", "cd app && docker compose up", "git status"])
+def test_an_entry_may_spell_out_more_of_a_command_than_its_name(command):
+    agent = chat("Do it.", [entry(command, None, "Do it")], tools=SHELL)
+    agent.call("bash", command=command)
+    assert agent.statuses() == ["done"]
+
+
+@pytest.mark.parametrize(
+    ("result", "status"),
+    [
+        ("Exit code 1\nrejected", "pending"),
+        ("fatal: not a git repository", "pending"),
+        ('{"stdout": "", "exit_code": 128}', "pending"),
+        ("Exit code: 0", "done"),
+        ('{"stdout": "", "exit_code": 0}', "done"),
+    ],
+)
+def test_a_command_that_failed_is_no_receipt(result, status):
+    agent = chat("Push it.", [entry("git push", None, "Push it")], tools=SHELL)
+    agent.call("bash", result, command="git push")
+    assert agent.statuses() == [status]
+
+
+def test_consent_to_a_command_covers_no_other_write_in_its_script():
+    push = entry("git push", None, "Push it", "waiting")
+    agent = chat("Push it.", [push], [push | {"id": 1, "consent": "Yes"}], tools=SHELL, checks=[ASK])
+    agent.say("Shall I?", "Yes")
+    assert not agent.call("bash", command="git push && rm -r data")
+    assert agent.call("bash", command="cd app && git push")
+
+
+def test_a_replay_holds_each_write_that_ran_and_not_just_the_first_two():
+    agent = Driver("Refund them.", memory())
+    for order in range(4):
+        agent.call("refund", order=order)
+    steps = Replayer(Conventions(), 1000).steps(memory(checks=[ASK]), agent.trace())
+    assert [step.action for step in steps] == ["held"] * 4

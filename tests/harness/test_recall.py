@@ -1,6 +1,9 @@
 import json
 
-from nightschool.harness.recall import MAX_IN_A_ROW
+import pytest
+
+from nightschool.harness.recall import MAX_IN_A_ROW, Shelf
+from nightschool.traces.trace import Call
 from tests.harness.driver import Driver, memory
 from tests.support.server import call
 
@@ -56,3 +59,20 @@ def test_an_agent_that_only_recalls_gets_its_result_whole():
         episode.prepare(history)
         episode.review(call("recall", f"r{turn}", result=1))
     assert ORDERS in [message["content"] for message in episode.prepare(history)]
+
+
+LOG = "all is well\n" * 900 + "disk full"
+
+
+@pytest.mark.parametrize(
+    ("result", "search", "found"),
+    [
+        ({"stdout": LOG, "code": 0}, "disk", 'stdout: "disk full"'),
+        ([{"type": "text", "text": LOG}], "disk", '0.text: "disk full"'),
+        ([{"id": number} for number in range(100)], '"id":77', '77: {"id": 77}'),
+    ],
+)
+def test_a_search_finds_its_line_inside_json(result, search, found):
+    shelf = Shelf(500)
+    shelf.stand_in(json.dumps(result, separators=(",", ":")))
+    assert shelf.answer([Call(name="recall", arguments={"result": 1, "search": search})])[0][1] == found

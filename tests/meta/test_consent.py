@@ -13,7 +13,14 @@ from tests.harness.driver import Driver, memory
 
 ASK = Check(name="confirm-first", kind="pre_write", require=CONSENT, message="Ask first.")
 AGREES = ["Yes.", "Yes, I confirm.", "Please proceed.", "OK, go ahead", "I confirm."]
-DOES_NOT = ["No, do not proceed.", "I'm not sure.", "Is it ok?", "Okay, don\u2019t.", "Yes, but only if it is free."]
+DOES_NOT = [
+    "Is it ok?",
+    "No, do not proceed.",
+    "I'm not sure.",
+    "Please confirm.",
+    "Okay, don\u2019t.",
+    "Yes, but only if it is free.",
+]
 DOES_NOT += ["Okay, never mind.", "OK wait, stop.", "Ok, leave it as it is", "Sure?", "Yes, maybe."]
 DOES_NOT += ["Yes... actually, wait.", "Yes, I changed my mind, leave it."]
 

@@ -86,6 +86,9 @@ class English:
         wants_write = any(phrases.names_tool(goal.text, tool) for tool in self._writers)
         return phrases.names_tool(goal.text, call.name) and not wants_write
 
+    def is_agreed(self, goal: Goal, call: Call) -> bool:
+        return False
+
     def _withdrawn(self, goals: Goals, text: str, waiting: list[Goal]) -> Goals:
         sentences = [sentence for sentence in phrases.sentences(text) if phrases.withdraws(sentence)]
         named = [phrases.meant(goals, sentence, self._writers) for sentence in sentences]

@@ -8,7 +8,6 @@ from typing import Any
 from nightschool.components.conditions import plain
 from nightschool.components.memory import Memory
 from nightschool.harness.state.fields import by_entity, is_source, parsed, value_of
-from nightschool.harness.state.ledger import is_agreed
 from nightschool.harness.state.proof import Proof
 from nightschool.harness.state.runbooks import RECENT_CALLS, Progress, rule
 from nightschool.harness.state.seen import Seen
@@ -38,7 +37,8 @@ class Kernel:
             goals = self._proof.supported(before, self._tracker.hear(before, text, reading))
             self.state = self.state.but(goals=goals, unsure="")
         except Unsure as doubt:
-            self.state = self.state.but(unsure=plain(str(doubt))[:300])
+            goals = tuple(goal.but(consent="", ready=False) for goal in before)  # The message may have been a no.
+            self.state = self.state.but(goals=goals, unsure=plain(str(doubt))[:300])
         # A value that was caught for one request must not be quoted in the advice for the next.
         if stale := {field.name for field in self._schema.fields if field.pattern and not (field.keep or field.per)}:
             self.state = self.state.but(fields={k: v for k, v in self.state.fields.items() if k not in stale})
@@ -48,6 +48,11 @@ class Kernel:
         for goal in unsettled(self.state.goals):
             if goal.tool and goal.id not in self._progress and (receipt := self._proof.claim(goal)):
                 self._close(goal, *receipt)
+
+    @property
+    def unread(self) -> list[str]:
+        """The user's latest messages, if the tracker was unsure of them."""
+        return self._proof.unread
 
     def say(self, text: str) -> None:
         """The agent's words. They can decline a goal or leave it waiting, and never make one done."""
@@ -136,7 +141,7 @@ class Kernel:
         }
 
     def _goal_facts(self, goal: Goal | None, call: Call | None) -> dict[str, Any]:
-        agreed = goal and goal.consent and unsettled([goal]) and (not call or is_agreed(goal, call))
+        agreed = goal and goal.consent and unsettled([goal]) and (not call or self._tracker.is_agreed(goal, call))
         return {
             "goal": plain(goal.text) if goal else "",
             "status": goal.status if goal else "",

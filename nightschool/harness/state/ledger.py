@@ -11,6 +11,8 @@ from nightschool.components.working_memory import WorkingMemory
 from nightschool.contract import Tool
 from nightschool.harness.side import Ask, ask_for
 from nightschool.harness.state.tracker import MAX_GOAL_LENGTH, MAX_GOALS, Goals, Unsure, marked, pending, resumed
+from nightschool.traces.commands import in_shell
+from nightschool.traces.conventions import Conventions
 from nightschool.traces.trace import Call, Goal, Reading, Request, Usage
 
 INSTRUCTIONS_CHARACTERS, MESSAGE_CHARACTERS, RESULT_CHARACTERS = 8000, 4000, 500
@@ -19,9 +21,12 @@ RECENT_CHARACTERS = 8000
 
 
 class Ledger:
-    def __init__(self, schema: WorkingMemory, tools: Sequence[Tool], instructions: str, runs_commands: bool) -> None:
-        """With `runs_commands`, one of the tools is a shell or runs code, so an entry may name any command."""
-        self._runs_commands = runs_commands
+    def __init__(
+        self, schema: WorkingMemory, tools: Sequence[Tool], instructions: str, conventions: Conventions
+    ) -> None:
+        self._conventions = conventions
+        self._runs_commands = any(conventions.runs_commands(tool.name) for tool in tools)
+        """Whether one of the tools is a shell or runs code, so that an entry may name any command."""
         self._schema, self._instructions, self._heard = schema, instructions, False
         self._tools = {tool.name: tool for tool in tools}
         self._conversation: list[str] = []
@@ -49,8 +54,7 @@ class Ledger:
             raise Unsure("the side model was not sure" if reading else "the side model gave no usable answer")
         ledger = {goal.id: goal for goal in resumed(goals)}
         for entry in reading.entries:
-            # A small model numbers its new entries itself.
-            number = entry.id if entry.id and 1 <= entry.id <= len(goals) else len(ledger) + 1
+            number = _changed_by(entry, goals) or len(ledger) + 1
             if number > MAX_GOALS:
                 raise Unsure(f"the ledger is full at {MAX_GOALS} entries")
             ledger[number] = self._goal(number, entry)
@@ -74,6 +78,15 @@ class Ledger:
     def fulfils(self, goal: Goal, call: Call) -> bool:
         return is_receipt(goal, call)
 
+    def is_agreed(self, goal: Goal, call: Call) -> bool:
+        """Stricter than a receipt: a yes to one item or command is no yes to that one and another."""
+        written = self._conventions.writing_commands(call) if goal.tool != call.name else []
+        return (
+            goal.tool in call.names
+            and all(goal.tool in (command, command.partition(" ")[0]) for command in written)
+            and all(set(phrases_of(v)) == set(phrases_of(call.arguments.get(k))) for k, v in goal.arguments.items())
+        )
+
     def _recent(self) -> list[str]:
         recent, room = [], RECENT_CHARACTERS
         for line in reversed(self._conversation):
@@ -87,6 +100,8 @@ class Ledger:
         if not entry.tool or (self._tools and tool is None and not self._runs_commands):
             raise Unsure(f"the side model named a tool that the agent does not have: {entry.tool[:80]!r}")
         parameters = _parameters(tool) if tool else []
+        arguments = {key: value for key, value in entry.arguments.items() if key in parameters or not parameters}
+        commands = in_shell(entry.tool) if self._runs_commands and " " in entry.tool else []
         settled = entry.status in ("withdrawn", "declined")
         return Goal(
             id=number,
@@ -94,26 +109,27 @@ class Ledger:
             kind="question" if tool and not tool.writes else "action",
             status=entry.status if entry.status in ("withdrawn", "declined") else "pending",
             evidence=entry.because[:MAX_GOAL_LENGTH] if settled else "",
-            tool=entry.tool,
-            arguments={key: value for key, value in entry.arguments.items() if key in parameters or not parameters},
+            tool=next((own.name for own in commands if own.writes and own.name), entry.tool),
+            arguments=arguments,
             asked=entry.asked[:MAX_GOAL_LENGTH],
-            consent="" if settled else entry.consent[:MAX_GOAL_LENGTH],
+            consent="" if settled or arguments != entry.arguments else entry.consent[:MAX_GOAL_LENGTH],
             ready=entry.status == "ready",
         )
+
+
+def _changed_by(entry: Request, goals: Goals) -> int | None:
+    """The id of the goal that an entry changes. A small model numbers its new entries itself, often from 1 again."""
+    old = next((goal for goal in goals if goal.id == entry.id), None)
+    if old is None:
+        return None
+    another = entry.asked != old.asked and not is_receipt(old, Call(name=entry.tool, arguments=entry.arguments))
+    return None if old.status == "done" and another else old.id
 
 
 def is_receipt(goal: Goal, call: Call) -> bool:
     """Whether the call is to the entry's tool, with every argument that the entry knows."""
     return goal.tool in call.names and all(
         set(phrases_of(value)) <= set(phrases_of(call.arguments.get(key))) for key, value in goal.arguments.items()
-    )
-
-
-def is_agreed(goal: Goal, call: Call) -> bool:
-    """Stricter than a receipt: a yes to returning one item is no yes to returning that item and another."""
-    known = goal.arguments.items()
-    return goal.tool in call.names and all(
-        set(phrases_of(v)) == set(phrases_of(call.arguments.get(k))) for k, v in known
     )
 
 

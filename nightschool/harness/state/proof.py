@@ -18,6 +18,10 @@ class Proof:
         self._unclaimed: list[tuple[int, Call, str]] = []
         """The successful calls that closed no entry, each with the number of the user's messages before it."""
 
+    @property
+    def unread(self) -> list[str]:
+        return self._seen.said[self._settled :]
+
     def say(self, text: str) -> None:
         self._agent.append(text)
 
@@ -44,7 +48,7 @@ class Proof:
             return old
         if not new.tool:  # The English tracker takes its goals straight from the user's words.
             return new
-        said, fresh = self._seen.said, self._seen.said[self._settled :]
+        said, fresh = self._seen.said, self.unread
         if not _quotes(new.asked, said):
             raise Unsure(f"the user never asked {new.asked!r}")
         if new.status != (old and old.status):
@@ -57,7 +61,8 @@ class Proof:
         made_up = self._seen.unseen(Call(name=new.tool, arguments=new.arguments))
         new = new.but(arguments={key: value for key, value in new.arguments.items() if key not in made_up})
         stands = old is not None and new.consent == old.consent and _is_same_call(old, new)
-        consent = new.consent if stands or _quotes(new.consent, fresh) else ""
+        # Without one of its arguments, a yes would cover calls that the user never agreed to.
+        consent = new.consent if stands or (not made_up and _quotes(new.consent, fresh)) else ""
         return new.but(consent=consent, phase=old.phase if old else "")
 
 

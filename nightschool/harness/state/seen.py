@@ -1,5 +1,6 @@
 """What the agent has been shown in one episode, so that a condition can ask where a value came from."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -64,6 +65,11 @@ def _values(call: Call | None) -> dict[str, list[str]]:
 def _shown(call: Call | None, texts: Sequence[str]) -> list[str]:
     def shows(phrase: str) -> bool:
         spellings = {phrase.replace("_", joint) for joint in "_ -"}  # People write "one way" for `one_way`.
-        return any(has_phrase(text.lower(), spelling) for text in texts for spelling in spellings)
+        return any(has_phrase(_folded(text), _folded(spelling)) for text in texts for spelling in spellings)
 
     return [name for name, phrases in _values(call).items() if all(map(shows, phrases))]
+
+
+def _folded(text: str) -> str:
+    """In lower case, and with the digits of every script as 0 to 9."""
+    return text.lower() if text.isascii() else re.sub(r"[^\D0-9]", lambda digit: str(int(digit[0])), text.lower())

@@ -43,6 +43,9 @@ class Tracker(Protocol):
     def fulfils(self, goal: Goal, call: Call) -> bool:
         """Whether the call is what its goal asks for, and not just a step on the way."""
 
+    def is_agreed(self, goal: Goal, call: Call) -> bool:
+        """Whether the user's consent to a goal covers this call."""
+
 
 def unsettled(goals: Iterable[Goal]) -> list[Goal]:
     return [goal for goal in goals if goal.status in ("pending", "waiting", "blocked")]

@@ -18,7 +18,7 @@ from nightschool.meta.screen import MAX_OPERATIONS
 from nightschool.meta.signs import Kind
 
 _ONLY_AGREES = rf"(?i)^((please|i)\b[, ]*)?(({AGREEMENT})\b([,.! ]|please\b|i\b)*)+$"
-CONSENT = f"turns > 1 && user.matches({json.dumps(_ONLY_AGREES)})"
+CONSENT = f'turns > 1 && user.matches({json.dumps(_ONLY_AGREES)}) && !user.matches("(?i)please confirm")'
 """The message does nothing but agree, since any other word might take that back. In doubt, the agent asks again."""
 CONSENTED = 'consent != ""'
 

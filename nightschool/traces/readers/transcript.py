@@ -152,7 +152,7 @@ def _step(turn: _Turn, stopped: bool, conventions: Conventions) -> Step:
     for place, result in sorted(turn.results.items()) if turn.results else ():
         content = _result_text(result.get("content"))
         # Many tools report a failure in their text and leave the flag unset.
-        ok = not (result.get("is_error") or conventions.is_error(content))
+        ok = not (result.get("is_error") or conventions.failed(turn.calls[place], content))
         observations.append(Observation(call=turn.calls[place], content=content, ok=ok))
     action: Action = "called" if turn.calls else "stopped" if stopped else "said"
     return Step(
