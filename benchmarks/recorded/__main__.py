@@ -1,4 +1,4 @@
-"""Gate memories for WorkBench CRM in its sandbox and on recordings, and print both verdicts. Run it again to resume."""
+"""Gate memories for WorkBench CRM in its sandbox and on recordings, and print the verdicts. Run it again to resume."""
 
 import argparse
 import asyncio
@@ -13,14 +13,14 @@ from nightschool.errors import NightschoolError
 from nightschool.printable import table
 from nightschool.workspace import WorkspaceFolder
 
-HEADS = ["Logs", "Memory", "In the sandbox", "On recordings", "Ran off", "Judged"]
+HEADS = ["Logs", "Memory", "In the sandbox", "On unscored logs", "On scored logs", "Ran off"]
 
 
 def cells(verdicts: Verdicts) -> list[str]:
-    shares = verdicts.recorded.recordings
+    shares = verdicts.unscored.recordings
     assert shares
     scores = [f"{own.incumbent:.0%} to {own.candidate:.0%}, {own.outcome}" for own in verdicts]
-    return [*scores, f"{shares.unanswered[1]:.0%}", f"{shares.judged[1]:.0%}"]
+    return [*scores, f"{shares.unanswered[1]:.0%}"]
 
 
 def run(given: argparse.Namespace, terminal: Terminal) -> None:

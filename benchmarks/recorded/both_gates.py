@@ -1,6 +1,6 @@
-"""Gates each memory twice on the same held-out tasks: in the sandbox, and on the incumbent's unscored logs."""
+"""Gates each memory on the same held-out tasks in the sandbox, and on the incumbent's logs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,11 +24,14 @@ from nightschool.workspace import WorkspaceFolder
 
 SERIES = "both gates"
 """Episodes are stored under this name, so a second run pays for none of them again."""
+_LOGGED = ("task", "model", "conversation", "instructions", "tools", "steps", "ending", "started")
 
 
 class Verdicts(NamedTuple):
     sandbox: Verdict
-    recorded: Verdict
+    unscored: Verdict
+    scored: Verdict
+    """On logs that come with the sandbox's scores."""
 
 
 async def in_both(
@@ -39,17 +42,24 @@ async def in_both(
     candidates: Mapping[str, Memory],
     observer: Observer,
 ) -> dict[str, Verdicts]:
-    """`folder` becomes the workspace of a team that has only the logs."""
+    """`folder` gets the workspaces of two teams that have only the logs."""
     true, episodes = await _gated(sandbox, incumbent, candidates, observer)
-    logs_only = WorkspaceFolder(folder, sandbox.config.but(environment="recorded", options={}, judge=judge))
-    write_atomically(folder / "logs.jsonl", "\n".join(map(serialised, _as_logs(episodes))))
-    ingest(logs_only, [folder / "logs.jsonl"], None, observer)
-    await judge_stored(logs_only)
-    with transaction(logs_only) as store:
-        tasks = [Task(trace.task, trace.opening) for trace in episodes]
-        store.ledger.save_splits(tasks, {task.id: "heldout" for task in tasks}, logs_only.redactor.text)
-    recorded, _ = await _gated(logs_only, incumbent, candidates, observer)
-    return {name: Verdicts(true[name], recorded[name]) for name in candidates}
+    config, found = sandbox.config.but(environment="recorded", options={}, judge=judge), [true]
+    for name, fields in (("unscored", _LOGGED), ("scored", (*_LOGGED, "score"))):
+        logs_only = WorkspaceFolder(folder / name, config)
+        logs = [Trace(id=f"log-{trace.id}", **{key: getattr(trace, key) for key in fields}) for trace in episodes]
+        await _import_as_heldout(logs_only, logs, observer)
+        found.append((await _gated(logs_only, incumbent, candidates, observer))[0])
+    return {name: Verdicts(*(verdicts[name] for verdicts in found)) for name in candidates}
+
+
+async def _import_as_heldout(workspace: WorkspaceFolder, logs: Sequence[Trace], observer: Observer) -> None:
+    write_atomically(workspace.root / "logs.jsonl", "\n".join(map(serialised, logs)))
+    ingest(workspace, [workspace.root / "logs.jsonl"], None, observer)
+    await judge_stored(workspace)
+    with transaction(workspace) as store:
+        tasks = [Task(trace.task, trace.opening) for trace in logs]
+        store.ledger.save_splits(tasks, {task.id: "heldout" for task in tasks}, workspace.redactor.text)
 
 
 async def _gated(
@@ -78,12 +88,3 @@ async def _gated(
             observer.say(f"{name}, in {config.environment}: {verdict.outcome}, {100 * verdict.gain:+.1f}")
         with run.journal.database() as store:
             return verdicts, store.episodes.traces([Job(task, before, SERIES).id for task in heldout])
-
-
-def _as_logs(episodes: Sequence[Trace]) -> Iterator[Trace]:
-    """Without the sandbox's scores and feedback."""
-    for trace in episodes:
-        yield Trace(id=f"log-{trace.id}", **{key: getattr(trace, key) for key in _LOGGED})
-
-
-_LOGGED = ("task", "model", "conversation", "instructions", "tools", "steps", "ending", "started")

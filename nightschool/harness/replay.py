@@ -91,7 +91,8 @@ def with_tools(traces: Sequence[Trace]) -> list[Trace]:
     """A log often has no tool schemas. Those episodes get the tools that were called anywhere in the log."""
     called: dict[str, Tool] = {}
     for call in (seen.call for trace in traces if not trace.tools for _, seen in trace.observations() if seen.ok):
-        tool = called.setdefault(call.name, Tool(call.name, "", {"properties": {}}, call.writes or bool(call.commands)))
+        schema = {"type": "object", "properties": {}}
+        tool = called.setdefault(call.name, Tool(call.name, "", schema, call.writes or bool(call.commands)))
         tool.parameters["properties"].update({key: {} for key in call.arguments})
     tools = tuple(called[name] for name in sorted(called))
     return [trace if trace.tools else trace.but(tools=tools) for trace in traces]

@@ -6,6 +6,7 @@ from filelock import FileLock, Timeout
 
 from nightschool.config import BudgetConfig, JudgeConfig
 from nightschool.errors import BadInput
+from nightschool.frozen import digest
 from nightschool.judge.judge import Judge, connect_judge, judge_key
 from nightschool.llm.budget import Budget, OutOfBudget
 from nightschool.llm.failures import AgentOverran, CallFailed
@@ -31,7 +32,7 @@ async def judge_stored(workspace: WorkspaceFolder) -> list[str]:
 
 
 async def _judge_waiting(workspace: WorkspaceFolder, config: JudgeConfig) -> list[str]:
-    key = judge_key(workspace)
+    key = digest([judge_key(workspace), config.max_tokens])  # An answer that was cut off may fit a new limit.
     with transaction(workspace) as store:
         waiting, (episodes, usd) = store.judgements.waiting(key), store.judgements.spent_today()
     left, allowed = len(waiting), waiting[: max(0, config.max_episodes - episodes)]

@@ -1,6 +1,6 @@
 """How many scores come from the judge, and how well it agrees with the true scores."""
 
-from nightschool.frozen import Frozen
+from nightschool.frozen import Frozen, optional
 
 MIN_COMPARED = 20
 MIN_KAPPA = 0.4
@@ -15,6 +15,8 @@ class Judged(Frozen):
     agreed: int
     true_passes: int
     judged_passes: int
+    unusable: int = optional(0)
+    """The episodes that have no score because the judge's answer was not one."""
 
     @property
     def kappa(self) -> float | None:
@@ -35,6 +37,9 @@ class Judged(Frozen):
 
     def __str__(self) -> str:
         parts = [f"{self.scores:,} scores are judged by a model."]
+        if self.unusable:
+            fix = "Raise `max_tokens` under [judge], or choose another model."
+            parts.append(f"It gave no usable score for {self.unusable:,} episodes. {fix}")
         if self.compared:
             kappa = "" if self.kappa is None else f" (kappa {self.kappa:.2f})"
             always = f'"always pass" would on {self.true_passes}'

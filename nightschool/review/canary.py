@@ -47,26 +47,31 @@ def canary(
 
 
 def watch_once(workspace: WorkspaceFolder, say: Callable[[str], None]) -> None:
-    """Scores and stores the episodes that have come in, and tells people once of harm or of a gain."""
-    try:
-        if workspace.versions.share():
-            drain(workspace)
-            _score(workspace)
-    finally:  # A judge that is down must not keep the other scores from stopping a harmful patch.
-        if workspace.versions.share():
-            canaries.look(workspace)
-        announce_canaries(workspace, say)
+    """Looks at the scores that have come in, and tells people once of harm or of a gain."""
+    if workspace.versions.share():
+        canaries.look(workspace)
+    announce_canaries(workspace, say)
 
 
 async def watch(workspace: WorkspaceFolder, say: Callable[[str], None]) -> None:
-    trouble = ""
-    while True:
-        await asyncio.sleep(WATCH_SECONDS)
-        try:
-            await asyncio.to_thread(watch_once, workspace, say)
-        except Exception as error:
-            if trouble != (trouble := workspace.describe(error)):
-                say(f"The canary could not be checked, and that is tried again: {trouble}")
+    """Scoring has its own loop, so a judge that is slow or down cannot keep other scores from stopping a patch."""
+
+    def score() -> None:
+        if workspace.versions.share():
+            drain(workspace)
+            _score(workspace)
+
+    async def repeat(job: Callable[[], None], done: str) -> None:
+        trouble = ""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            try:
+                await asyncio.to_thread(job)
+            except Exception as error:
+                if trouble != (trouble := workspace.describe(error)):
+                    say(f"The canary could not be {done}, and that is tried again: {trouble}")
+
+    await asyncio.gather(repeat(score, "scored"), repeat(lambda: watch_once(workspace, say), "checked"))
 
 
 def _score(workspace: WorkspaceFolder) -> list[str]:

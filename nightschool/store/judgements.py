@@ -43,5 +43,10 @@ class Judgements(Queries):
                 FROM judgements j JOIN traces ON episode = id AND j.events = traces.events
                 WHERE {_TRUE} AND j.score IS NOT NULL AND key = (SELECT arg_max(key, made) FROM judgements)"""
         )
-        found = Judged(scores=scores, compared=compared, agreed=agreed, true_passes=true, judged_passes=judged)
-        return found if scores or compared else None
+        ((unusable,),) = self._rows(
+            "SELECT count(*) FROM traces WHERE score IS NULL AND id IN (SELECT episode FROM judgements)"
+        )
+        found = Judged(
+            scores=scores, compared=compared, agreed=agreed, true_passes=true, judged_passes=judged, unusable=unusable
+        )
+        return found if scores or compared or unusable else None

@@ -37,11 +37,11 @@ def test_both_gates_rule_on_the_same_tasks_and_the_logs_carry_no_true_score(tmp_
 
     found, paid = verdicts(), len(server.requests)
     assert {name: [own.outcome for own in both] for name, both in found.items()} == {
-        "board": ["pass", "pass"],
-        "claims": ["reject", "reject"],
+        "board": ["pass"] * 3,
+        "claims": ["reject"] * 3,
     }
-    true, recorded = found["board"]
+    true, recorded, _ = found["board"]
     assert true.tasks == recorded.tasks == 30 and true.recordings is None and recorded.recordings.judged == (1, 1)
-    logs = [json.loads(line) for line in (tmp_path / "logs/logs.jsonl").read_text().splitlines()]
+    logs = [json.loads(line) for line in (tmp_path / "logs/unscored/logs.jsonl").read_text().splitlines()]
     assert not any(log.get("score") is not None or log.get("feedback") for log in logs)
     assert verdicts() == found and len(server.requests) == paid

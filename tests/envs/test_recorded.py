@@ -7,7 +7,8 @@ import pytest
 
 from nightschool import Workspace
 from nightschool.envs.recorded.recordings import Recordings
-from nightschool.envs.recorded.world import RecordedWorld
+from nightschool.envs.recorded.world import NO_RESULT, RecordedWorld
+from nightschool.errors import BadInput
 from nightschool.runs.evidence import load_evidence
 from nightschool.traces.conventions import Conventions
 from nightschool.traces.trace import Usage
@@ -108,3 +109,49 @@ def test_the_users_turn_is_replayed_while_it_fits_and_is_then_played(words, answ
 def test_a_request_keeps_its_task_when_its_oldest_recording_is_dropped():
     old, new = (recording(name, "Ship 1.").but(task=name) for name in ("ticket-1", "ticket-2"))
     assert list(Recordings([new], Recordings([old]).names).by_task) == ["ticket-1"]
+
+
+def test_a_judges_false_passes_favour_neither_arm_when_the_logs_have_true_scores(tmp_path, server):
+    server.script = lambda body: say('{"reason": "Fine.", "score": 1}') if is_judging(body) else clerk(body)
+    home = make_desk(tmp_path / "desk", server.url)
+    Workspace(home.root).ingest(write_logs(tmp_path / "logs.jsonl", [logged(n, score=0) for n in range(60)]))
+    verdict = propose(home, board="next").verdict
+    assert (verdict.outcome, verdict.gain) == ("reject", 0)
+
+
+def test_a_corrected_answer_is_judged_though_its_calls_are_those_of_a_failing_recording(tmp_path, server):
+    def script(body):
+        if is_judging(body):
+            return say(json.dumps({"reason": "Compared.", "score": "It is open." in body["messages"][1]["content"]}))
+        return say("It is open." if sees_board(body) else "It is closed.")
+
+    server.script = script
+    home = make_desk(tmp_path / "desk", server.url)
+    logs = [{"messages": [{"role": "user", "content": f"Report ticket {n}."}, say("It is closed.")]} for n in range(60)]
+    Workspace(home.root).ingest(write_logs(tmp_path / "logs.jsonl", logs))
+    assert propose(home, board="next").verdict.gain == 1
+
+
+def test_conversations_are_refused_if_nobody_would_answer_the_agent(home):
+    talks = [logged(n) for n in range(60)]
+    for talk in talks:
+        talk["messages"][2:2] = [say("Shall I?"), {"role": "user", "content": "Yes."}]
+    Workspace(home.root).ingest(write_logs(home.root / "talks.jsonl", talks))
+    with pytest.raises(BadInput, match="conversation = true"):
+        propose(home, board="next")
+
+
+def results_in(recordings, *calls):
+    world = RecordedWorld(recordings, recordings.tasks(1)[0].id, Conventions(), None)
+    return [asyncio.run(world.call(name, arguments)).content for name, arguments in calls]
+
+
+def test_two_users_with_one_request_do_not_mix():
+    ann, bob = (recording(name, "Cancel my order.", ("get_user", name, {})) for name in ("Ann", "Bob"))
+    assert results_in(Recordings([ann, bob.but(score=0.0)]), ("get_user", {})) == ["Ann"]
+
+
+@pytest.mark.parametrize(("deleted", "result"), [(7, NO_RESULT), ([7], NO_RESULT), (8, "7: Ann")])
+def test_a_read_is_not_answered_with_a_record_that_was_since_written_to(deleted, result):
+    made = recording("a", "Delete Ann.", ("get_user", "7: Ann", {"user": "Ann"}))
+    assert results_in(Recordings([made]), ("refund", {"id": deleted}), ("get_user", {"user": "Ann"}))[1] == result

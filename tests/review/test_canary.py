@@ -1,6 +1,8 @@
+import asyncio
 import json
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 
@@ -8,9 +10,10 @@ import pytest
 
 from nightschool import Episode, Workspace
 from nightschool.errors import BadInput
-from nightschool.review.canary import watch_once
+from nightschool.review.canary import watch, watch_once
 from tests.proxy.test_service import opening
 from tests.support.quiz import audit
+from tests.support.server import say
 from tests.support.workspaces import make_workspace
 
 
@@ -107,3 +110,27 @@ def test_a_stale_patch_gets_no_traffic(pending, patch, server):
     home = Workspace(make_workspace(pending.root, server.url, agent={"max_steps": 9}).root)
     with pytest.raises(BadInput, match="is stale"):
         home.canary(patch)
+
+
+def test_a_judge_that_hangs_does_not_keep_a_harmful_patch_live(pending, patch, server):
+    judge = {"model": "openai/judge", "api_base": server.url}
+    home, asked, back = make_workspace(pending.root, server.url, judge=judge), threading.Event(), threading.Event()
+    harmful = Workspace(home.root).canary(patch, share=0.5).version
+    server.script = lambda _: (asked.set(), back.wait(60), say('{"reason": "Fine.", "score": 1}'))[-1]
+    with Episode.open(home.root, id="unscored") as episode:
+        episode.prepare([{"role": "user", "content": "Refund order 2."}])
+        episode.review(say("Done."))
+        episode.finish(None)
+
+    async def share_while_it_hangs():
+        watching = asyncio.create_task(watch(home, print))
+        assert await asyncio.to_thread(asked.wait, 60)
+        versions(home, 40, lambda version: float(version != harmful))
+        deadline = time.monotonic() + 30
+        while (share := home.versions.share()) and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+        watching.cancel()
+        back.set()
+        return share
+
+    assert not asyncio.run(share_while_it_hangs())

@@ -8,7 +8,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
+from nightschool.components.words import identifiers, mentions, phrases_of
 from nightschool.contract import Task
 from nightschool.files import write_atomically
 from nightschool.frozen import digest
@@ -17,6 +19,12 @@ from nightschool.traces.trace import Call, Observation, Trace, parse_trace, seri
 from nightschool.workspace import WorkspaceFolder
 
 MAX_EPISODES = 2000
+
+
+class _Answer(NamedTuple):
+    task: str
+    trace: Trace
+    seen: Observation
 
 
 class Recordings:
@@ -49,27 +57,31 @@ class Recordings:
         """The recording whose user is replayed: the newest one, and a passing one if there is any."""
         return max(reversed(self.by_task[task]), key=lambda trace: trace.passed)
 
+    def is_conversation(self, task: str) -> bool:
+        return sum(bool(step.user) for step in self.script(task).steps) > 1
+
     def answer(self, task: str, call: Call, written: Sequence[Call]) -> Observation | None:
         """What a call gave when the same writes had been made, or when none that bears on it had."""
-        situations = [(key(call), keys(own)) for own in (written, [w for w in written if _bears_on(w, call)])]
-        for situation in situations:
-            found = self._answers.get(situation, [])
-            if own := [seen for name, seen in found if name == task]:
-                return own[-1]
+        script, related = self.script(task), [write for write in written if _bears_on(write, call)]
+        for before, since in ((written, []), (related, [write for write in written if write not in related])):
+            found = [own for own in self._answers.get((key(call), keys(before)), []) if not _outdated(own.seen, since)]
+            repeats = [own for own in found if own.task == task and own.trace.instructions == script.instructions]
+            if repeats:
+                return max(reversed(repeats), key=lambda own: own.trace is script).seen
             # Another user's answer serves only if it cannot depend on who asks.
-            if call.arguments and len({seen.content for _, seen in found}) == 1:
-                return found[0][1]
+            if call.arguments and len({own.seen.content for own in found}) == 1:
+                return found[0].seen
         return None
 
     @cached_property
-    def _answers(self) -> dict[tuple[str, tuple[str, ...]], list[tuple[str, Observation]]]:
+    def _answers(self) -> dict[tuple[str, tuple[str, ...]], list[_Answer]]:
         answers = defaultdict(list)
         for name, trace in ((name, trace) for name, traces in self.by_task.items() for trace in traces):
             written: list[Call] = []
             for _, seen in trace.observations():
                 related = [write for write in written if _bears_on(write, seen.call)]
                 for before in {keys(written), keys(related)} if seen.call.writes else {keys(written)}:
-                    answers[key(seen.call), before].append((name, seen))
+                    answers[key(seen.call), before].append(_Answer(name, trace, seen))
                 written += [seen.call] if seen.wrote else []
         return answers
 
@@ -93,8 +105,14 @@ def writes_of(trace: Trace) -> list[Call]:
 
 def _bears_on(write: Call, call: Call) -> bool:
     """A call with no arguments may show anything, and a script may do anything."""
-    values = set(map(str, call.arguments.values()))
-    return not values or bool(write.commands) or not values.isdisjoint(map(str, write.arguments.values()))
+    values = set(phrases_of(call.arguments))
+    return not values or bool(write.commands) or not values.isdisjoint(phrases_of(write.arguments))
+
+
+def _outdated(read: Observation, since: Sequence[Call]) -> bool:
+    """Whether a read showed a record that has been written to since."""
+    ids = [value for write in since for value in phrases_of(write.arguments) if value in identifiers(value)]
+    return not read.call.writes and mentions(read.content, ids)
 
 
 def _request(trace: Trace) -> list[str]:

@@ -41,6 +41,8 @@ class RecordedRunner:
             raise BadInput(f"[options] of the recorded environment: {explain(error)}. It takes only `tasks`.") from None
         self._recordings = Recordings.load(workspace)
         self.tasks = self._recordings.tasks(options.tasks)
+        if not self._agent.conversation and any(self._recordings.is_conversation(task.id) for task in self.tasks):
+            raise BadInput("Users speak more than once in these logs. Set `conversation = true` under [agent].")
         self._judge: Judge | None = None
 
     async def describe(self, tasks: Sequence[Task]) -> Any:
@@ -83,14 +85,24 @@ class RecordedRunner:
         if passing and _outline(writes) not in [_outline(writes_of(own)) for own in passing]:
             wanted = ", ".join(map(str, writes_of(passing[-1]))) or "none"
             return _like(trace, passing[-1], f"The writes of a passing recording are: {wanted}").but(score=0.0), Usage()
-        alike = (
-            own for own in recorded if _calls(own) == _calls(trace) or (writes and keys(writes_of(own)) == keys(writes))
-        )
-        if not passing and (same := next(alike, None)):
+        acts = bool(writes or any(map(writes_of, recorded)))
+        # If only the arm that does something new met the judge, each of its false passes would be a win for that arm.
+        usable = (own for own in recorded if not passing and (own.judge or trace.split == "train"))
+        if same := next((own for own in usable if _is_repeat(trace, own, acts)), None):
             return _like(trace, same, same.feedback), Usage()
-        acts = writes or any(map(writes_of, recorded))
         judged, usage = await self._judge.scored(_without_closing_words(trace) if acts else trace)
         return judged and judged.but(steps=trace.steps), usage
+
+
+def _is_repeat(trace: Trace, recording: Trace, acts: bool) -> bool:
+    """Where the task is not to act, the outcome is what the agent said."""
+    if writes := writes_of(trace):
+        return keys(writes) == keys(writes_of(recording))
+    return _calls(trace) == _calls(recording) and (acts or _words(trace) == _words(recording))
+
+
+def _words(trace: Trace) -> list[str]:
+    return [step.text for step in trace.steps if step.text and step.stood]
 
 
 def _like(trace: Trace, recording: Trace, feedback: str) -> Trace:
