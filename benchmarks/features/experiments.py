@@ -21,9 +21,9 @@ class Experiment(NamedTuple):
     memories: dict[str, Memory]
 
 
-def _generated(environment: str, tasks: int, conversation: bool = False) -> WorkspaceFolder:
-    agent = AgentConfig(model="local/smollm3-3b", concurrency=8, max_steps=14, conversation=conversation)
-    return WorkspaceFolder(ROOT, Config(environment=environment, options={"seed": 5, "test": tasks}, agent=agent))
+def _generated(environment: str, tasks: int, conversation: bool = False, seed: int = 5) -> WorkspaceFolder:
+    agent = AgentConfig(model="local/smollm3-3b", concurrency=12, max_steps=14, conversation=conversation)
+    return WorkspaceFolder(ROOT, Config(environment=environment, options={"seed": seed, "test": tasks}, agent=agent))
 
 
 def ablation() -> Experiment:
@@ -56,7 +56,7 @@ def recall() -> Experiment:
     rule = Rule(name="after-the-log", event="after_read", skills=("search",))
     advised = replace(aside, skills=(skill,), retrieval=Retrieval(rules=(rule,)))
     memories = {"whole results": whole, "kept aside": aside, "kept aside, with a skill": advised}
-    return Experiment(_generated("benchmarks.features.log_desk:LogDesk", 24), memories)
+    return Experiment(_generated("benchmarks.features.log_desk:LogDesk", 24, seed=6), memories)
 
 
 def reminders() -> Experiment:
