@@ -9,7 +9,7 @@ from nightschool.components.checkers import Check, Checkers
 from nightschool.components.memory import Memory
 from nightschool.components.retrieval import Link, Reminders, Retrieval, Rule
 from nightschool.components.skills import Skill
-from nightschool.components.working_memory import Phase, Runbook, WorkingMemory
+from nightschool.components.working_memory import Phase, Runbook, StateField, WorkingMemory
 from nightschool.config import AgentConfig, Config
 from nightschool.workspace import WorkspaceFolder
 
@@ -52,9 +52,13 @@ def recall() -> Experiment:
     )
     whole = Memory(checkers=Checkers(checks=(check,)))
     aside = replace(whole, working_memory=WorkingMemory(keep_aside_over=1000))
-    skill = Skill(name="search", description="A long log.", body="Call recall now, and search for the job's number.")
-    rule = Rule(name="after-the-log", event="after_read", skills=("search",))
-    advised = replace(aside, skills=(skill,), retrieval=Retrieval(rules=(rule,)))
+    advice = 'To find the code, call recall with search="job {fields.job}". Once you have the code, call file_ticket.'
+    advised = replace(
+        whole,
+        skills=(Skill(name="search", description="A long log.", body=advice),),
+        working_memory=aside.working_memory.but(fields=(StateField(name="job", pattern=r"job (\d+)"),)),
+        retrieval=Retrieval(rules=(Rule(name="after-the-log", event="after_read", skills=("search",)),)),
+    )
     memories = {"whole results": whole, "kept aside": aside, "kept aside, with a skill": advised}
     return Experiment(_generated("benchmarks.features.log_desk:LogDesk", 24, seed=6), memories)
 

@@ -98,7 +98,8 @@ class Loop:
     def answer(self, text: str, results: Sequence[tuple[Call, str, bool]], usage: Usage, seconds: float) -> None:
         """Records a reply that the harness answered itself. What memory had to say stays for the next request."""
         seen = tuple(Observation(call=call, content=content, ok=ok) for call, content, ok in results)
-        self._new_step(text, [own.call for own in seen], usage, seconds).update(after=self.state, observations=seen)
+        step = self._new_step(text, [own.call for own in seen], usage, seconds)
+        step |= {"action": "called", "after": self.state, "observations": seen}
 
     def release_reads(self) -> list[Call]:
         """The reads of the held reply that may run after all."""

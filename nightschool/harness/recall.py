@@ -16,11 +16,10 @@ RECALL = Tool(
     {
         "type": "object",
         "properties": {
-            "result": {"type": "integer", "description": "The result's number."},
             "search": {"type": "string", "description": "Give only the lines or records with this text."},
+            "result": {"type": "integer", "description": "The result's number. By default, the last one."},
             "page": {"type": "integer"},
         },
-        "required": ["result"],
     },
 )
 MAX_IN_A_ROW = 8
@@ -55,6 +54,8 @@ class Shelf:
 
     def _read(self, call: Call) -> tuple[str, bool]:
         number, search, page = (str(call.arguments.get(key) or "") for key in ("result", "search", "page"))
+        if not number or len(self._numbers) == 1:  # A small model often gives the id that it is looking for.
+            number = str(len(self._numbers))
         text = next((text for text, own in self._numbers.items() if str(own) == number), None)
         if text is None:
             return f"Error: there is no such result. The last one that was kept aside is {len(self._numbers)}.", False

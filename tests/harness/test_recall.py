@@ -41,7 +41,7 @@ def test_the_agent_searches_a_result_that_was_kept_aside_and_its_caller_never_se
     assert [seen.call.name for _, seen in episode.end("stopped").observations()] == ["get_order", "recall", "refund"]
 
 
-def test_pages_hold_the_whole_result_and_a_bad_number_is_explained():
+def test_pages_hold_the_whole_result_and_a_bad_page_is_explained():
     episode, history, _ = after_a_long_result(keep_aside_over=2000)
 
     def recalled(**arguments):
@@ -50,7 +50,25 @@ def test_pages_hold_the_whole_result_and_a_bad_number_is_explained():
         return episode.prepare(history)[-1]["content"]
 
     assert "".join(recalled(result=1, page=page).split("\n")[0] for page in (1, 2)) == ORDERS
-    assert "pages are 1 to 2" in recalled(result=1, page=3) and "no such result" in recalled(result=9)
+    assert "pages are 1 to 2" in recalled(result=1, page=3)
+
+
+@pytest.mark.parametrize(
+    ("kept", "arguments", "answer"),
+    [("a", {"result": 9}, "aaa"), ("ab", {}, "bbb"), ("ab", {"result": 1}, "aaa"), ("ab", {"result": 9}, "no such")],
+)
+def test_a_result_needs_its_number_only_if_another_could_be_meant(kept, arguments, answer):
+    shelf = Shelf(500)
+    for letter in kept:
+        shelf.stand_in(letter * 600)
+    assert answer in shelf.answer([Call(name="recall", arguments=arguments)])[0][1]
+
+
+def test_a_recall_has_no_reads_to_release():
+    episode, history, _ = after_a_long_result(keep_aside_over=500)
+    episode.prepare(history)
+    assert not episode.review(reply := call("recall", "r1", search="lost"))
+    assert episode.reads_of(reply) is None and not episode.end("stopped").faults
 
 
 def test_an_agent_that_only_recalls_gets_its_result_whole():
