@@ -70,12 +70,14 @@ async def doctor(workspace: WorkspaceFolder, observer: Observer) -> Health:
         with checkup.checking("tasks"):
             tasks = TaskSet.load(workspace)
             _check_splits(checkup, tasks)
-    with checkup.checking("meta model"):
-        if config.meta:
-            with connect(config.meta, workspace.root, observer.say) as meta:
-                checkup.add("meta model", "ok", await _greeted(meta, "meta"))
-        else:
-            checkup.add("meta model", "ok", "None is set, so detectors diagnose and repair operators write patches.")
+    if config.meta is None:
+        checkup.add("meta model", "ok", "None is set, so detectors diagnose and repair operators write patches.")
+    helpers = {"meta": config.meta, "judge": config.judge, "agent.side": config.agent.side if config.agent else None}
+    for table, own in helpers.items():
+        if own:
+            name = f"{table.removeprefix('agent.')} model"
+            with checkup.checking(name), connect(own, workspace.root, observer.say) as helper:
+                checkup.add(name, "ok", await _greeted(helper, table))
     with checkup.checking("agent model"), connect(config.require_agent(), workspace.root, observer.say) as model:
         checkup.add("agent model", "ok", await _greeted(model, "agent"))
         with checkup.checking("placement"):

@@ -132,9 +132,12 @@ def test_a_crashing_environment_fails_with_its_error(custom, doctor):
 
 def test_a_refused_key_fails_for_each_model_with_the_fix(tmp_path, server, doctor):
     server.script = lambda body: Raw(401)
-    code, checks, _ = doctor(make_workspace(tmp_path, server.url, meta={"model": "openai/m", "api_base": server.url}))
+    model = {"model": "openai/m", "api_base": server.url}
+    code, checks, _ = doctor(
+        make_workspace(tmp_path, server.url, **dict.fromkeys(("meta", "judge", "agent.side"), model))
+    )
     assert code == 1 and checks["episodes"]["status"] == "skipped"
-    assert all("api_key_env" in checks[name]["detail"] for name in ("agent model", "meta model"))
+    assert all("api_key_env" in checks[f"{name} model"]["detail"] for name in ("agent", "meta", "judge", "side"))
 
 
 def test_one_run_names_every_problem_of_the_workspace(tmp_path, server, doctor):
