@@ -160,7 +160,7 @@ class Episode:
             if self._shelf and self._shelf.is_asked(calls):
                 results = self._shelf.answer(calls)
                 asked = [for_history(message, calls)] if self.format is CHAT else items
-                self._placer.insert(self.format, [*asked, *self.format.results({c.id: r for c, r, _ in results})])
+                self._placer.insert([*asked, *self.format.results({c.id: r for c, r, _ in results})])
                 self._loop.answer(text, [own for own in results if own[0].name == RECALL.name], self._spent(), seconds)
                 return False
             calls = self._classed(calls)

@@ -45,6 +45,9 @@ class Placer:
 
     def request(self, format: Format, own: list[Any], note: str, stand_in: StandIn | None) -> list[Any]:
         note = "" if own and format.is_paused(as_message(own[-1])) else note
+        # A note that led to an inserted exchange stays before it. After it, it would read as an order to repeat it.
+        standing = [a for a in self.additions if a.items and a.note == note and _place_of(a, own) == len(own) - 1]
+        note = "" if standing else note
         latest = Addition(len(own) - 1, gist(viewed(own[-1])) if own and (note or stand_in) else "", note)
         # A note is dropped along with a draft that was held. Only one that led to a reply is part of the history.
         if (last := self.latest) and last.note and self._keeps(format) and 0 <= _place_of(last, own) < len(own) - 1:
@@ -61,15 +64,16 @@ class Placer:
             shown = format.with_stand_ins(as_message(item), stand_in) if stand_in else item
             sent.append((item if shown is item or shown == as_message(item) else shown, item))
             for addition in after.get(place, ()):
-                self._add_note(format, sent, addition.note)
+                if self._keeps(format) or addition in (latest, *standing):
+                    self._add_note(format, sent, addition.note)
                 sent += [(added, None) for added in addition.items]
         self._changed = [(item, original) for item, original in sent if item is not original]
         return [item for item, _ in sent]
 
-    def insert(self, format: Format, items: Sequence[Message]) -> None:
+    def insert(self, items: Sequence[Message]) -> None:
         """Adds an exchange that followed the last request, and that the caller knows nothing of, to all later ones."""
         assert self.latest
-        self.additions.append(self.latest._replace(note=self.latest.note * self._keeps(format), items=tuple(items)))
+        self.additions.append(self.latest._replace(items=tuple(items)))
         self.latest = None
 
     def adapts_to(self, refusal: str) -> bool:

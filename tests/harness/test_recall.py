@@ -2,9 +2,10 @@ import json
 
 import pytest
 
+from nightschool.components.retrieval import Rule
 from nightschool.harness.recall import MAX_IN_A_ROW, Shelf
 from nightschool.traces.trace import Call
-from tests.harness.driver import Driver, memory
+from tests.harness.driver import Driver, memory, skill
 from tests.support.server import call
 
 ORDERS = json.dumps([{"order": n, "status": "lost" if n == 77 else "delivered"} for n in range(100)])
@@ -39,6 +40,23 @@ def test_the_agent_searches_a_result_that_was_kept_aside_and_its_caller_never_se
     sent = episode.prepare([*history, reply, {"role": "tool", "tool_call_id": "c2", "content": "Done."}])
     assert [message.get("tool_call_id") for message in sent if message["role"] == "tool"] == ["call_1", "r1", "c2"]
     assert [seen.call.name for _, seen in episode.end("stopped").observations()] == ["get_order", "recall", "refund"]
+
+
+def test_a_note_stays_before_the_recalls_that_it_led_to_and_goes_with_the_next_reply():
+    rule = Rule(name="search", event="after_read", skills=("advice",))
+    episode, history, _ = after_a_long_result(skills=[skill()], rules=(rule,), keep_aside_over=500)
+    noted = episode.prepare(history)
+    assert "Mind the rules." in noted[-1]["content"]
+
+    for name in ("r1", "r2"):
+        episode.review(call("recall", name, search="lost"))
+        sent = episode.prepare(history)
+        assert sent[: len(noted)] == noted and sent[-1]["tool_call_id"] == name
+        assert str(sent).count("Mind the rules.") == 1
+
+    assert episode.review(reply := call("refund", "c2", order=77))
+    sent = episode.prepare([*history, reply, {"role": "tool", "tool_call_id": "c2", "content": "Done."}])
+    assert "Mind the rules." not in str(sent)
 
 
 def test_pages_hold_the_whole_result_and_a_bad_page_is_explained():
