@@ -60,7 +60,7 @@ def recall() -> Experiment:
         retrieval=Retrieval(rules=(Rule(name="after-the-log", event="after_read", skills=("search",)),)),
     )
     memories = {"whole results": whole, "kept aside": aside, "kept aside, with a skill": advised}
-    return Experiment(_generated("benchmarks.features.log_desk:LogDesk", 24, seed=7), memories)
+    return Experiment(_generated("benchmarks.features.log_desk:LogDesk", 24, seed=8), memories)
 
 
 def reminders() -> Experiment:

@@ -25,7 +25,7 @@ RECALL = Tool(
 MAX_IN_A_ROW = 8
 """After so many recalls with no other reply, the agent gets the result whole, so that it cannot be stuck here."""
 PREVIEW_CHARACTERS = 300
-NOT_RUN = "Not executed, because it came with a recall. Make this call again if you still need it."
+NOT_RUN = "Error: {} was not run, because it came with a recall. If you still need it, call it again now, alone."
 
 
 class Shelf:
@@ -42,7 +42,7 @@ class Shelf:
 
     def answer(self, calls: Sequence[Call]) -> list[tuple[Call, str, bool]]:
         """Each call with its result, and whether it succeeded."""
-        return [(call, *self._read(call)) if call.name == RECALL.name else (call, NOT_RUN, False) for call in calls]
+        return [(call, *self._read(call)) for call in calls]
 
     def stand_in(self, content: Any) -> Any:
         """What the model is shown of a tool's result."""
@@ -53,6 +53,8 @@ class Shelf:
         return f"{clipped(text, PREVIEW_CHARACTERS)}\n{note}"
 
     def _read(self, call: Call) -> tuple[str, bool]:
+        if call.name != RECALL.name:
+            return NOT_RUN.format(call.name), False
         number, search, page = (str(call.arguments.get(key) or "") for key in ("result", "search", "page"))
         if not number or len(self._numbers) == 1:  # A small model often gives the id that it is looking for.
             number = str(len(self._numbers))

@@ -5,7 +5,7 @@ import pytest
 from nightschool.components.retrieval import Rule
 from nightschool.harness.recall import MAX_IN_A_ROW, Shelf
 from nightschool.traces.trace import Call
-from tests.harness.driver import Driver, memory, skill
+from tests.harness.driver import Driver, batch, memory, skill
 from tests.support.server import call
 
 ORDERS = json.dumps([{"order": n, "status": "lost" if n == 77 else "delivered"} for n in range(100)])
@@ -87,6 +87,13 @@ def test_a_recall_has_no_reads_to_release():
     episode.prepare(history)
     assert not episode.review(reply := call("recall", "r1", search="lost"))
     assert episode.reads_of(reply) is None and not episode.end("stopped").faults
+
+
+def test_a_call_that_came_with_a_recall_fails_by_name():
+    episode, history, _ = after_a_long_result(keep_aside_over=500)
+    episode.prepare(history)
+    assert not episode.review(batch(call("recall", "r1", search="lost"), call("refund", "c2", order=1)))
+    assert episode.prepare(history)[-1]["content"].startswith("Error: refund was not run")
 
 
 def test_an_agent_that_only_recalls_gets_its_result_whole():
