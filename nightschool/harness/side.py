@@ -21,10 +21,12 @@ WAIT_SECONDS = 30
 Answer = TypeVar("Answer", bound=BaseModel)
 
 
-async def ask_for(shape: type[Answer], ask: Ask, instructions: str, text: str) -> tuple[Answer | None, Usage]:
-    """None if the answer has another shape. It has been paid for all the same."""
+async def ask_for(
+    shape: type[Answer], ask: Ask, instructions: str, text: str, schema: dict[str, Any] | None = None
+) -> tuple[Answer | None, Usage]:
+    """None if the answer has another shape. It has been paid for all the same. `schema` may narrow the shape's own."""
     messages = [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
-    answer, usage = await ask(messages, shape.model_json_schema())
+    answer, usage = await ask(messages, schema or shape.model_json_schema())
     try:
         # A model that is not held to the schema wraps its JSON in a fence or in prose.
         return shape.model_validate_json(answer[answer.find("{") : answer.rfind("}") + 1]), usage

@@ -207,3 +207,15 @@ def test_a_replay_holds_each_write_that_ran_and_not_just_the_first_two():
         agent.call("refund", order=order)
     steps = Replayer(Conventions(), 1000).steps(memory(checks=[ASK]), agent.trace())
     assert [step.action for step in steps] == ["held"] * 4
+
+
+@pytest.mark.parametrize(("tools", "names"), [((Tool("look"), Tool("refund")), ["look", "refund"]), (SHELL, None)])
+def test_the_side_model_chooses_among_the_tools_unless_one_of_them_runs_commands(tools, names):
+    offered = []
+
+    async def ask(_, schema):
+        offered.append(schema["$defs"]["Request"]["properties"]["tool"].get("enum"))
+        return '{"entries": []}', Usage()
+
+    Driver("Hello.", memory(**STRICT), ask=ask, tools=tools).shown()
+    assert offered == [names]

@@ -43,7 +43,10 @@ class Ledger:
             "new_message": clipped(text, RECENT_CHARACTERS),
         }
         instructions = f"{_prompt()}\n{self._schema.ledger_notes}".strip()
-        return await ask_for(Reading, ask, instructions, json.dumps(document, ensure_ascii=False))
+        schema = Reading.model_json_schema()
+        if self._tools and not self._runs_commands:  # Left free, a small model writes a whole call as the tool's name.
+            schema["$defs"]["Request"]["properties"]["tool"]["enum"] = list(self._tools)
+        return await ask_for(Reading, ask, instructions, json.dumps(document, ensure_ascii=False), schema)
 
     def hear(self, goals: Goals, text: str, reading: Reading | None) -> Goals:
         expected, self._heard = self.asks(), True
