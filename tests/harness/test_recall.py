@@ -54,7 +54,8 @@ def test_a_note_stays_before_the_recalls_that_it_led_to_and_goes_with_the_next_r
         assert sent[: len(noted)] == noted and sent[-1]["tool_call_id"] == name
         assert str(sent).count("Mind the rules.") == 1
 
-    assert episode.review(reply := call("refund", "c2", order=77))
+    reply = call("refund", "c2", order=77)
+    assert episode.review(reply)
     sent = episode.prepare([*history, reply, {"role": "tool", "tool_call_id": "c2", "content": "Done."}])
     assert "Mind the rules." not in str(sent)
 
