@@ -35,7 +35,11 @@ async def ask_for(
 
 
 def impatient(ask: Ask) -> Ask:
-    return lambda messages, schema: asyncio.wait_for(ask(messages, schema), WAIT_SECONDS)
+    async def limited(messages: list[Message], schema: dict[str, Any]) -> tuple[str, Usage]:
+        async with asyncio.timeout(WAIT_SECONDS):
+            return await ask(messages, schema)
+
+    return limited
 
 
 def ask_configured_model(config: Config, root: Path) -> Ask:

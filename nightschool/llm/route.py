@@ -31,8 +31,10 @@ class Route:
         if "claude" in request["model"] and "cache_control" not in json.dumps(body, default=str):
             request["cache_control_injection_points"] = [dict(mark) for mark in _CACHE_MARKS]
         try:
-            call = provider.litellm().acompletion(**request, timeout=seconds, max_retries=0)
-            return dict((await asyncio.wait_for(call, seconds + 1)).model_dump(warnings=False))
+            # On Python 3.11, `wait_for` loses a cancel that comes just as the call ends.
+            async with asyncio.timeout(seconds + 1):
+                response = await provider.litellm().acompletion(**request, timeout=seconds, max_retries=0)
+            return dict(response.model_dump(warnings=False))
         except Exception as error:
             family, _, name = self.address["model"].partition("/")
             bridged = request["model"].startswith("openai/responses/")
