@@ -28,7 +28,7 @@ Say = Callable[[str], None]
 
 
 def family_of(task: Task) -> str:
-    """Tasks that share unwritten rules, as a company's do, have ids that are equal up to a colon."""
+    """Tasks that share unwritten rules, as a company's do, have ids that are equal up to their first colon."""
     return task.id.partition(":")[0] if ":" in task.id else "all"
 
 

@@ -51,8 +51,8 @@ class Labels(Frozen):
 
     @property
     def family(self) -> str:
-        """Tasks that share unwritten rules have ids that are equal up to a colon."""
-        return self.task.partition(":")[0] or self.episode
+        """Tasks that could teach an answerer about each other have ids that are equal up to their last colon."""
+        return self.task.rsplit(":", 1)[0] or self.episode
 
 
 class ToolCall(Frozen):

@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import numpy
+from scipy.sparse.csgraph import connected_components
 from simulated_user import SimulatedUser, UserModel
 
 from nightschool import Score, Task, Tool, ToolResult
@@ -66,12 +68,12 @@ class ServiceDesk:
     def tasks(self) -> Iterator[Task]:
         rows = sorted(self._worker.ask("tasks"), key=lambda row: digest(row["id"]))
         test = [row for row in rows if row["test"]] or rows[:TEST_TASKS]
-        others = [row for row in rows if row not in test]
+        others, topics = [row for row in rows if row not in test], _topics(rows)
         splits = {"train": others[::2], "heldout": others[1::2], "test": test}
         for split, own in ({"test": others[: self._probe]} if self._probe else splits).items():
             for row in own:
                 data = {"tau2": row["id"], "actions": row["actions"]}
-                yield Task(f"{self._domain}-{row['id']}", row["scenario"], split=split, data=data)
+                yield Task(f"{self._domain}:{topics[row['id']]}:{row['id']}", row["scenario"], split=split, data=data)
 
     def start(self, task: Task, seed: int) -> "Conversation":
         return Conversation(self._worker, self._user, task, seed)
@@ -126,6 +128,16 @@ class Conversation:
 
     async def _user_calls(self, name: str, arguments: dict[str, Any]) -> str:
         return (await asyncio.to_thread(self._worker.ask, "call", self._name, "user", name, arguments))[0]
+
+
+def _topics(rows: list[dict[str, Any]]) -> dict[str, int]:
+    """Tasks that need over a third of the same documents are on one topic. The relay gives them different answerers,
+    since the searches of one would do the other's work.
+    """
+    needs = [set(row["documents"]) for row in rows]
+    close = [[3 * len(one & other) > len(one | other) for other in needs] for one in needs]
+    _, topics = connected_components(numpy.array(close))
+    return {row["id"]: int(topic) for row, topic in zip(rows, topics, strict=True)}
 
 
 def _unlike(changes: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:

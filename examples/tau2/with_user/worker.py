@@ -30,6 +30,7 @@ class Worker:
         sealed = official()["test"] if official else None
         return [
             {"id": name, "scenario": str(task.user_scenario), "test": sealed and name in sealed}
+            | {"documents": task.required_documents or []}
             | {"actions": [[a.requestor, a.name, a.arguments] for a in task.evaluation_criteria.actions or ()]}
             for name, task in self._tasks.items()
         ]
