@@ -31,6 +31,10 @@ _READING_SUBCOMMANDS = frozenset(
 )
 _OPTIONS_WITH_VALUES = ("-C", "-c", "-n", "--namespace", "--context", "--prefix")
 _WRAPPERS = ("sudo", "time", "nohup", "env")
+_LAUNCHERS = (*_WRAPPERS, "xargs", "timeout", "nice", "exec", "command", "watch")
+"""These start the command that follows their own options."""
+_SHELLS = ("sh", "bash", "zsh", "dash")
+_MAX_NESTING = 4
 _PROCESS_STARTERS = ("check_call", "check_output")
 _PURE_FUNCTIONS = frozenset(
     "abs all any bool dict enumerate float int isinstance len list max min print range repr round set sorted str sum "
@@ -46,7 +50,7 @@ class ShellCommand(NamedTuple):
 _UNKNOWN = ShellCommand("", True)
 
 
-def in_shell(script: str) -> list[ShellCommand]:
+def in_shell(script: str, nesting: int = _MAX_NESTING) -> list[ShellCommand]:
     """For `cd app && git push`, these are `cd`, a read, and `git push`, a write."""
     from tree_sitter import Parser
 
@@ -55,7 +59,7 @@ def in_shell(script: str) -> list[ShellCommand]:
     for node in _descendants(root):
         if node.type == "command":
             words = [_text(word) for field in ("name", "argument") for word in node.children_by_field_name(field)]
-            commands.append(_program(words))
+            commands += _with_started(words, nesting)
         elif node.type == "file_redirect" and _fills_a_file(node):
             commands.append(_UNKNOWN)
     return commands
@@ -99,7 +103,8 @@ def _descendants(root: Any) -> Iterator[Any]:
 
 
 def _text(node: Any) -> str:
-    return str(node.text.decode(errors="replace").strip("'\""))
+    text = str(node.text.decode(errors="replace"))
+    return text[1:-1] if node.type in ("string", "raw_string") else text.strip("'\"")
 
 
 def _fills_a_file(redirect: Any) -> bool:
@@ -108,9 +113,28 @@ def _fills_a_file(redirect: Any) -> bool:
     return any(">" in child.type for child in redirect.children) and not harmless
 
 
-def _program(words: list[str]) -> ShellCommand:
+def _with_started(words: list[str], nesting: int) -> Iterator[ShellCommand]:
+    """A command and those that it starts, as `bash -c`, `xargs` and `find -exec` do."""
     while words[1:] and (words[0] in _WRAPPERS or "=" in words[0]) and not words[1].startswith("-"):
         words = words[1:]
+    yield (own := _program(words))
+    places = list(enumerate(words[:-1], 1)) if nesting else []
+    if own.name in _SHELLS:
+        yield from next((in_shell(words[at], nesting - 1) for at, before in places if _is_flag(before, "c")), ())
+    elif own.name == "eval" and places:
+        yield from in_shell(" ".join(words[1:]), nesting - 1)
+    elif own.name == "find":
+        for at in [at for at, before in places if before.startswith(("-exec", "-ok"))][:_MAX_NESTING]:
+            yield from _with_started(words[at:], nesting - 1)
+    elif own.name in _LAUNCHERS:
+        named = [(at, before) for at, before in places if words[at][:1].isalpha() or words[at].startswith(("/", "."))]
+        for at, before in named[:_MAX_NESTING]:
+            yield from _with_started(words[at:], nesting - 1)
+            if not before.startswith("-"):  # After an option, the word may have been its value.
+                break
+
+
+def _program(words: list[str]) -> ShellCommand:
     program, *arguments = words or [""]
     program = program.rpartition("/")[2][:40]
     if program in _SUBCOMMANDS:

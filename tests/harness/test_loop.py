@@ -4,6 +4,7 @@ from nightschool import Tool
 from nightschool.components.checkers import Check
 from nightschool.components.entry import tokens
 from nightschool.components.retrieval import Rule
+from nightschool.components.working_memory import StateField
 from nightschool.harness import holds, retrieve
 from nightschool.harness.features.feature import STOP_CHECK
 from nightschool.harness.replay import Replayer
@@ -89,6 +90,23 @@ def test_no_spelling_of_an_argument_slips_past_a_check(amount, runs):
 def test_a_field_that_a_check_tests_for_is_no_excuse_for_an_argument():
     agent = Driver(TWO, memory(checks=[NEVER.but(require="args.amount <= 100 || has(fields.approval)")]))
     assert [agent.call("refund", amount=amount) for amount in ("$5,000", 50, None)] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "require", ["args.order != 13", "13 != args.order", "args.order != '13'", "!(args.order in [13, 14])"]
+)
+def test_a_forbidden_value_is_held_as_a_number_and_as_text(require):
+    agent = Driver(TWO, memory(checks=[NEVER.but(require=require)]))
+    assert [agent.call("refund", order=order) for order in (13, 12, "13", "12")] == [False, True, False, True]
+
+
+def test_a_check_holds_a_write_until_the_field_that_it_needs_is_known():
+    fields = (StateField(name="balance", type="number", tool="get_user", pattern=r"(\d+)"),)
+    agent = Driver(TWO, memory(checks=[NEVER.but(require="fields.balance >= args.amount")], fields=fields))
+    assert not agent.call("refund", amount=50) and "not known yet: balance" in agent.shown()
+    assert agent.call("ship", order=11)
+    lenient = NEVER.but(require="!has(fields.balance) || fields.balance >= args.amount")
+    assert Driver(TWO, memory(checks=[lenient], fields=fields)).call("refund", amount=50)
 
 
 def test_refused_stops_are_bounded_and_traced():

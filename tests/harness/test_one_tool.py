@@ -43,6 +43,24 @@ def test_a_script_is_named_and_classed_by_its_commands(tool, script, label, writ
     assert (call.label, call.writes) == (label, writes)
 
 
+@pytest.mark.parametrize(
+    ("script", "found"),
+    [
+        ("bash -c 'cd app && rm x'", True),
+        ("""sh -ec "bash -lc 'rm x'" """, True),
+        ("eval 'rm x'", True),
+        ("ls | xargs -n 1 -I {} rm {}", True),
+        ("sudo -u root timeout 5 /bin/rm x", True),
+        ("find . -name '*.tmp' -exec rm {} +", True),
+        ("bash -c 'echo rm'", False),
+        ("ls | xargs grep rm", False),
+        ("find . -name rm", False),
+    ],
+)
+def test_a_command_that_another_one_starts_is_found(script, found):
+    assert ("rm" in Conventions().classed(Call(name="bash", arguments={"command": script})).names) == found
+
+
 def test_namespaces_and_read_only_hints_decide_whether_a_tool_writes():
     tool = Conventions().tool
     assert not tool({"name": "mcp__shop__get_order"}).writes and tool({"name": "mcp__search__delete_index"}).writes

@@ -17,7 +17,10 @@ _NAMED = re.compile(r"""(?<![\w.])(\w+)(?:\.(\w+)\b(?!\()|\[['"](\w+))?""")
 """A name in a condition, with the key that it reads."""
 _TESTED = re.compile(r"\bhas\(\s*fields\.(\w+)")
 _NUMERAL = re.compile(r"\s*[+-]?\d{1,300}(\.\d*)?([eE][+-]?\d{1,2})?\s*")
+_EQUATED = re.compile(r"""args\.(\w+)\s*(?:[!=]=|in\s*\[)\s*(-?\d|['"])|(\d|['"])\s*[!=]=\s*args\.(\w+)\b(?![.\[])""")
+"""An argument that is set equal or unequal to a literal, with a character that tells a number from a string."""
 _UNCHECKED = "Its arguments could not be checked: give each one that this needs, in its proper type."
+_UNKNOWN = "This is not known yet:"
 
 
 class Checks(Feature):
@@ -30,9 +33,10 @@ class Checks(Feature):
             checks = [own for own in self._memory.checkers.on("pre_write", *call.names) if call.writes or own.tools]
             facts = self._kernel.facts(call) if checks else {}
             for check in checks:
-                ruling = _ruled(check, facts)
+                ruling = _ruled(check, facts, {field.name for field in self._memory.working_memory.fields})
                 note = "" if ruling.passed else filled_in(check.objection, call, self._kernel.state)
                 note += f" {_UNCHECKED}" if note and _is_broken(ruling) else ""
+                note += f" {ruling.reason}" if note and ruling.reason.startswith(_UNKNOWN) else ""
                 yield Opinion(ruling, note, firm=True, call=signature(call), first=check.first)
 
     def on_words(self, briefing: Briefing, text: str) -> Iterator[Opinion]:
@@ -43,8 +47,9 @@ class Checks(Feature):
             yield Opinion(ruling, filled_in(check.objection, None, self._kernel.state))
 
 
-def _ruled(check: Check, facts: dict[str, Any]) -> Ruling:
-    """A check that cannot be evaluated holds the call if the goals are in doubt, or its arguments are to blame."""
+def _ruled(check: Check, facts: dict[str, Any], declared: set[str]) -> Ruling:
+    """A check that cannot be evaluated holds the call if it lacks a fact, or if the call's arguments are to blame."""
+    facts = facts | {"args": _as_compared(check.require, facts["args"])}
     ruling = rule(check.name, check.require, facts, broken=True)
     if _is_broken(ruling):  # Most tools take "50" for 50.
         ruling = rule(check.name, check.require, facts | {"args": _with_numbers(facts["args"])}, broken=True)
@@ -53,19 +58,29 @@ def _ruled(check: Check, facts: dict[str, Any]) -> Ruling:
     named = [(name, key or index) for name, key, index in _NAMED.findall(check.require) if name in VARIABLES]
     if doubted := [name for name, _ in named if name not in facts]:
         return ruling.but(passed=False, reason=f"{doubted[0]} is in doubt")
-    return ruling.but(passed=not _blames_arguments(check, named, facts))
+    used = [key for name, key in named if name == "args"]
+    if used and not check.tools and not any(not key or key in facts["args"] for key in used):
+        return ruling  # A check on every tool is not about those that lack its argument.
+    known = {"", *facts["fields"], *_TESTED.findall(check.require)}
+    if unfilled := [key for name, key in named if name == "fields" and key not in known]:
+        can_be_filled = declared.issuperset(unfilled)
+        return ruling.but(passed=False, reason=f"{_UNKNOWN} {unfilled[0]}.") if can_be_filled else ruling
+    return ruling.but(passed=not used)
 
 
 def _is_broken(ruling: Ruling) -> bool:
     return ruling.reason.startswith(CHECK_ERROR)
 
 
-def _blames_arguments(check: Check, named: list[tuple[str, str]], facts: dict[str, Any]) -> bool:
-    harmless = {"", *facts["fields"], *_TESTED.findall(check.require)}
-    if any(name == "fields" and key not in harmless for name, key in named):
-        return False
-    # A check on every tool is not about those that lack its argument.
-    return any(name == "args" and (check.tools or not key or key in facts[name]) for name, key in named)
+def _as_compared(condition: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """In CEL, "13" and 13 are unequal without any error, so either would slip past a check that forbids the other."""
+    for first, after, before, last in _EQUATED.findall(condition):
+        name, value = first or last, arguments.get(first or last)
+        if (after or before) not in "'\"":
+            arguments = arguments | ({name: _with_numbers(value)} if isinstance(value, str) else {})
+        elif type(value) is int:
+            arguments = arguments | {name: str(value)}
+    return arguments
 
 
 def _with_numbers(value: Any) -> Any:
@@ -73,4 +88,6 @@ def _with_numbers(value: Any) -> Any:
         return {key: _with_numbers(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_with_numbers, value))
-    return float(value) if isinstance(value, str) and _NUMERAL.fullmatch(value) else value
+    if not (isinstance(value, str) and _NUMERAL.fullmatch(value)):
+        return value
+    return int(value) if re.fullmatch(r"\s*[+-]?\d{1,18}\s*", value) else float(value)  # A float would round a long id.
