@@ -24,12 +24,13 @@ def init(root: Path, skills: Path | None, exported: Path | None = None) -> NewWo
     memory = read_skills(skills, notes.append) if skills and skills.is_dir() else Memory()
     if skills and not memory.skills:
         raise BadInput("\n".join([f"{skills} holds no skill. Name a folder of NAME/SKILL.md files.", *notes]))
-    memory = read_memory(exported) if exported else memory
+    memory = read_memory(exported, notes.append) if exported else memory
     root.mkdir(parents=True, exist_ok=True)
     for name in (CONFIG_FILE, "my_env.py"):
         if not (root / name).exists():
             (root / name).write_bytes((TEMPLATES / name).read_bytes())
     workspace = WorkspaceFolder.open(root)
+    workspace.keep_out_of_git()
     version, cap = active_version(workspace.storage, Version.of(memory)), workspace.config.memory.max_tokens
     budget = budget_of(memory, cap)
     notes += [

@@ -100,8 +100,8 @@ def write_memory(memory: Memory, folder: Path) -> None:
             (folder / name).chmod(0o755)
 
 
-def read_memory(folder: Path) -> Memory:
-    skills = read_skills(folder / "skills") if (folder / "skills").is_dir() else Memory()
+def read_memory(folder: Path, tell: Callable[[str], None] = lambda _: None) -> Memory:
+    skills = read_skills(folder / "skills", tell) if (folder / "skills").is_dir() else Memory()
     return Memory(
         skills.skills,
         _part(folder / "working_memory.yaml", WorkingMemory),
@@ -157,6 +157,8 @@ def _skill_files(folder: Path, seen: set[Path], tell: Callable[[str], None]) -> 
             tell(f"{path} is left out, because it is hidden.")
         elif not path.exists():
             tell(f"{path} is left out, because it is a broken link.")
+        elif path.suffix.lower() == ".md" and path.stem.lower() != "readme":
+            tell(f"{path} is left out. To make it a skill, move it to {path.stem}/SKILL.md.")
 
 
 def _attachments(home: Path, skill_file: Path, tell: Callable[[str], None]) -> Iterator[tuple[str, bytes]]:

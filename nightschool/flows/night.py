@@ -65,7 +65,7 @@ async def run_proposal(
     """A night whose one candidate is a person's edit of the memory, which may change several components."""
     if not folder.is_dir():
         raise BadInput(f"{folder} is not a folder. Pass an edited copy of the memory that `nightschool export` writes.")
-    edited = read_memory(folder)
+    edited = read_memory(folder, observer.say)
     refuse_secrets(workspace.redactor, edited)
     patch = patch_between(active_version(workspace.storage).memory, edited)
     async with open_run(workspace, "propose", observer) as run:

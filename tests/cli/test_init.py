@@ -11,12 +11,14 @@ def test_init_loads_skills_at_any_depth_and_names_what_it_cannot_use(tmp_path, c
     (deep / ".env").write_text("private")
     (deep / "link.md").symlink_to(deep / ".env")
     (theirs / "billing/circle").symlink_to(theirs)
+    (theirs / "README.md").touch(), (theirs / "returns.md").write_text("Ask for the receipt.")
 
     made = cli("init", tmp_path / "home", "--skills", theirs, "--json").json
 
-    assert (made["skills"], len(made["notes"])) == (2, 5)
-    for name in (".drafts", ".env", "link.md", "inner/SKILL.md", "it is read with recall"):
+    assert (made["skills"], len(made["notes"])) == (2, 6)
+    for name in (".drafts", ".env", "link.md", "inner/SKILL.md", "returns/SKILL.md", "it is read with recall"):
         assert any(name in note for note in made["notes"])
+    assert (tmp_path / "home/.nightschool/.gitignore").read_text() == "*\n"
 
 
 def test_two_skills_of_one_name_are_refused(tmp_path, cli):

@@ -73,7 +73,7 @@ class Service:
             self._rest(time.time())
 
     async def answer(self, event: Event) -> Answer:
-        name, self._used = event.session_id, time.time()
+        name, self._used, arrived = event.session_id, time.time(), time.monotonic()
         async with self._turns.setdefault(name, asyncio.Lock()):
             notes = []
             if name not in self._open or event.source in ("startup", "resume"):
@@ -84,7 +84,7 @@ class Service:
                 notes = await asyncio.to_thread(self._refresh, workspace)
                 self._open[name] = _Open(workspace, await self._session(workspace, event))
             own = self._open[name]
-            answer, own.used, own.unspooled = await own.session.answer(event), time.time(), True
+            answer, own.used, own.unspooled = await own.session.answer(event, arrived), time.time(), True
             with own.session.survived():
                 checkpoint = own.session.checkpoint(whole=bool(own.session.faults))  # One may have been lost.
                 await self._journal.append(name, serialised(checkpoint), "open", checkpoint.header is not None, None)

@@ -174,9 +174,11 @@ class Relay:
             return self._saying(last_words, request, answers[-1].usage)
         if items is None:
             return self._past_the_limit(request)
-        if items is (last := answers[-1]).reply:
-            return last
-        return answer_with(format, format.with_reply(last.response, items), body, last.usage)
+        if items is not (last := answers[-1]).reply:
+            return answer_with(format, format.with_reply(last.response, items), body, last.usage)
+        if session.can_hold() and len(choices := last.response.get("choices", ())) > 1:  # Only the first was checked.
+            return answer_with(format, last.response | {"choices": choices[:1]}, body, last.usage)
+        return last
 
     def _redacted(self, text: str, client: Client) -> str:
         """Redact an error. The upstream may quote the client's API key, which the usual patterns may not match."""

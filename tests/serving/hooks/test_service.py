@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from nightschool.components.retrieval import Retrieval, Rule
+from nightschool.components.retrieval import Reminders, Retrieval, Rule
 from nightschool.components.versions import Version
 from nightschool.components.working_memory import WorkingMemory
-from nightschool.serving.hooks import FOLDER
+from nightschool.serving.hooks import FOLDER, hooked, service
 from nightschool.serving.hooks.events import Event
 from nightschool.serving.hooks.service import Service
 from nightschool.store.database import transaction
@@ -63,6 +63,20 @@ def test_parallel_denials_count_as_one_draft_and_a_check_never_gives_way(agent):
     assert all("Draft again" in agent.draft(f"rm {name}", name) for name in "abcd")
     later = [(agent.send("PostToolBatch"), agent.draft("rm a"))[1] for _ in range(4)]
     assert all("Delete nothing." in own for own in later) and "Draft again" in later[0] and "Stop, and" in later[1]
+
+
+def test_a_side_model_that_hangs_does_not_keep_a_denial_from_the_client(agent, monkeypatch):
+    asked = []
+
+    async def hang(messages, schema):
+        asked.append(messages)
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(service, "ask_configured_model", lambda *_: hang)
+    monkeypatch.setattr(hooked, "WAIT_SECONDS", 0.01)
+    agent.activate(retrieval=Retrieval(reminders=Reminders(every=1, by="model")))
+    agent.draft("ls", "a"), agent.result("a", "a"), agent.send("PostToolBatch")
+    assert "Delete nothing." in agent.draft("rm a") and asked
 
 
 def test_results_find_their_calls_in_any_order_and_after_a_restart(agent):

@@ -15,7 +15,7 @@ from tests.serving.proxy.test_formats import MESSAGES
 from tests.serving.proxy.test_production import get, stored
 from tests.serving.proxy.test_service import BOARD, closing, opening
 from tests.support.providers import Claude, OpenAI
-from tests.support.server import Raw, call
+from tests.support.server import Raw, call, completion, say
 
 ORDERS = " ".join(f"Refund order {n}." for n in range(30))
 REFUND = {"type": "function", "name": "refund", "parameters": {"type": "object"}}
@@ -39,6 +39,21 @@ def test_when_the_drafts_run_out_the_turn_ends_in_words_and_the_records_say_so(p
     (trace,) = proxy.stop().values()
     assert [step.action for step in trace.steps] == ["held"] * 3 and trace.steps[-1].rulings[-1].check == OUT_OF_DRAFTS
     assert trace.tools and trace.ending == "stopped"
+
+
+def test_a_choice_that_no_check_has_seen_never_reaches_the_client(proxy, server):
+    def two_choices(body):
+        answer = completion(body, say("No."))
+        answer["choices"].append({"index": 1, "message": call("refund", order=12), "finish_reason": "tool_calls"})
+        return Raw(200, json.dumps(answer))
+
+    def reasons():
+        return [own["finish_reason"] for own in json.loads(proxy.post(opening() | {"n": 2}).text)["choices"]]
+
+    server.script = two_choices
+    assert reasons() == ["stop", "tool_calls"]
+    proxy.activate(checkers=Checkers(checks=[NEVER]))
+    assert reasons() == ["stop"]
 
 
 def refund_next(proxy, body, path="/v1/messages"):
