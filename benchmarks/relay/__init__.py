@@ -40,8 +40,11 @@ def relayed(config: Config, url: str, arm: str) -> Config:
     calls = str(min(agent.environment_timeout, 120) + 30)
     # Outside a conversation, the side model is seldom asked twice, and its answerer should not sit idle.
     follows = "episode" if agent.conversation else "nothing"
+    any_task = {"task": "{episode}"}  # A user or a side model sees nothing of how a task is solved.
     options = {  # An environment may have models of its own, such as a simulated user.
-        name: seated(ModelConfig(**value), name, follows=follows, calls=calls).model_dump(exclude_defaults=True)
+        name: seated(ModelConfig(**value), name, follows=follows, calls=calls, **any_task).model_dump(
+            exclude_defaults=True
+        )
         for name, value in config.options.items()
         if isinstance(value, dict) and value.get("model") == RELAY
     }
@@ -52,7 +55,9 @@ def relayed(config: Config, url: str, arm: str) -> Config:
     waits = {"follows": "training", "calls": calls} if agent.model == RELAY else {}
     return config.but(
         options=config.options | options,
-        agent=seated(agent, "agent", follows="episode", calls=calls).but(side=seated(side, "side", follows=follows)),
+        agent=seated(agent, "agent", follows="episode", calls=calls).but(
+            side=seated(side, "side", follows=follows, **any_task)
+        ),
         meta=seated(config.meta, "meta", episodes="1", **waits),
     )
 
