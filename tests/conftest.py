@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -16,6 +17,8 @@ from tests.support.workspaces import Result, make_workspace, night
 for name in list(os.environ):
     if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")) or name.startswith("PREFECT_"):
         del os.environ[name]
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each of the tests' processes would compile the package again.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture

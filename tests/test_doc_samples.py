@@ -68,6 +68,7 @@ def test_the_sample_environment_passes_the_doctor(tmp_path, server, cli):
     assert cli("doctor", "--workspace", home.root).code == 0
 
 
+@pytest.mark.slow
 def test_five_commands_lead_from_a_correction_to_a_merged_lesson(tmp_path, server, cli, prefect_env, monkeypatch):
     page, repository = "docs/coding-agents.md#From a correction to a merged lesson", tmp_path / "shop"
     server.script, roles = uv_team.models(), iter(["scripted", "judge", "coach"])
@@ -207,6 +208,7 @@ def test_the_tutorial_prints_what_it_shows(tutorial_model, tmp_path, typed):
     assert typed(folder, "status", "--json").json["pending"] == []
 
 
+@pytest.mark.slow
 def test_the_walk_through_from_logs_prints_what_it_shows(tmp_path, typed):
     page, folder, patch = "docs/traces.md#An agent that has only logs", tmp_path / "desk", []
     serve, traffic = ([sys.executable, *shlex.split(s.replace("desk", str(folder)))[3:]] for s in samples(page, "sh"))

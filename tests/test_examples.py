@@ -87,6 +87,7 @@ def python(*arguments, env, answer=None):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_a_script_runs_a_night_reads_the_patch_and_approves_it(tmp_path, server, prefect_env):
     home = make_workspace(tmp_path / "scripted", server.url)
 

@@ -31,6 +31,7 @@ def arms(tmp_path, server, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_gepa_and_the_nights_learn_within_one_budget_and_a_broken_run_resumes_without_paying_twice(arms, server):
     with ScriptedServer(lambda _: Raw(401)) as strong:
         flags = ("--arms", "nothing,bare,rules,gepa", "--relay", strong.url, "--episodes", "72")

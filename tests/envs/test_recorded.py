@@ -63,6 +63,7 @@ def test_a_memory_that_only_claims_success_gains_nothing_from_a_judge_that_belie
     assert any(trace.steps[-1].text == "All closed." for trace in traces(home, "source = 'rollout'"))
 
 
+@pytest.mark.slow
 def test_a_verdict_is_inconclusive_when_too_much_ran_off_the_recordings(home, server):
     def curious(body):
         return call("get_ticket", ticket=1) if sees_board(body) and len(body["messages"]) == 3 else desk(body)
@@ -116,6 +117,7 @@ def test_a_request_keeps_its_task_when_its_oldest_recording_is_dropped():
     assert list(Recordings([new], Recordings([old]).names).by_task) == ["ticket-1"]
 
 
+@pytest.mark.slow
 def test_a_judges_false_passes_favour_neither_arm_when_the_logs_have_true_scores(tmp_path, server):
     server.script = lambda body: say('{"reason": "Fine.", "score": 1}') if is_judging(body) else clerk(body)
     home = make_desk(tmp_path / "desk", server.url)

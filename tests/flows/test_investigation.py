@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from nightschool import Workspace
 from nightschool.review.decisions import approve
 from tests.meta.cases import INSPECT
@@ -50,6 +52,7 @@ def test_a_series_is_gated_once_shown_whole_and_approved_whole(tmp_path, server)
     assert (active.working_memory.board, [skill.name for skill in active.skills]) == ("next", ["flagged"])
 
 
+@pytest.mark.slow
 def test_a_later_night_gets_the_lesson_and_the_outcome_but_no_figure_of_the_gate(tmp_path, server):
     server.script = coached_clerk
     home = make_coached(tmp_path, server.url, approval={"auto": True}, budget={"upkeep_share": 0})
@@ -73,6 +76,7 @@ def test_a_history_that_the_provider_refuses_ends_the_investigation_and_not_the_
     assert "refused to go on" in " ".join([*done.run.notes, *(p.rationale for p in done.proposals)])
 
 
+@pytest.mark.slow
 def test_trials_leave_enough_for_the_challenge_and_the_gates_first_round(tmp_path, server):
     server.script = coached_clerk
     done = night(make_coached(tmp_path, server.url, gate={"probes": 4}, budget={"max_episodes": 8 + 1 + 2 * 4 + 40}))

@@ -94,6 +94,7 @@ def sharp_clerk(body):
     return clerk(body)
 
 
+@pytest.mark.slow
 def test_a_night_links_a_skill_to_the_error_that_its_advice_gets_past(tmp_path, server):
     server.script = sharp_clerk
     unlinked = Skill(name="notes", description="On notes.", body="Call inspect({order}).", errors=("has notes",))

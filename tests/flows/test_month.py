@@ -56,6 +56,7 @@ def test_a_perfect_fix_of_five_tasks_in_23_costs_a_small_part_of_the_368_episode
 
 
 @pytest.mark.parametrize("days", [7, pytest.param(30, marks=pytest.mark.exhaustive)])
+@pytest.mark.slow
 def test_a_month_with_a_fix_an_edit_a_new_policy_a_new_model_and_a_saving(building, server, days, monkeypatch):
     """In seven nights it is the same month without its quiet nights."""
     home, quiet = building(), (days - 7) // 3

@@ -38,6 +38,7 @@ def test_with_no_failures_no_patch_is_proposed(quiz, server):
     assert (done.proposals, done.run.failures, done.run.status, len(server.requests)) == ([], 0, "done", 2)
 
 
+@pytest.mark.slow
 def test_a_patch_that_a_person_rejected_is_not_proposed_again(pending):
     ((first,),) = rows(pending, "SELECT id FROM patches")
     rejected, _ = decisions.reject(pending.storage, first, "ada")
@@ -48,6 +49,7 @@ def test_a_patch_that_a_person_rejected_is_not_proposed_again(pending):
     assert patch_key(rejected.patch) not in [patch_key(proposal.patch) for proposal in again.proposals]
 
 
+@pytest.mark.slow
 def test_a_pending_patch_neither_blocks_the_next_night_nor_is_paid_for_again(tmp_path, server):
     server.script = coached_clerk
     workspace = make_coached(tmp_path, server.url)

@@ -77,6 +77,7 @@ def kill_points(seed, requests):
 
 
 @pytest.mark.parametrize("seed", [0, *exhaustive(range(1, 5))])
+@pytest.mark.slow
 def test_a_killed_night_loses_and_doubles_nothing_and_reaches_the_same_verdict(
     tmp_path, server, prefect_env, unbroken, seed
 ):
@@ -161,6 +162,7 @@ def test_a_second_evolve_names_the_holder(quiz):
     assert f"held by `evolve` (pid {os.getpid()} on" in second.err
 
 
+@pytest.mark.slow
 def test_evolve_with_a_wrong_key_exits_1_and_then_resumes_with_the_right_one(quiz, server, prefect_env):
     key = "plain-looking-7c1d9e"
     server.script = lambda _: Raw(401, json.dumps({"error": {"message": f"Incorrect key {key}"}}))
@@ -178,6 +180,7 @@ def test_evolve_with_a_wrong_key_exits_1_and_then_resumes_with_the_right_one(qui
     assert night(quiz(budget={"max_episodes": 2})).run.id == "night-1"
 
 
+@pytest.mark.slow
 def test_two_thousand_traces_spooled_by_four_processes_during_a_night_all_arrive(quiz, rivals, server):
     workspace = quiz(agent={"model": "openai/newer"}, gate={"candidates": 2})
     with (

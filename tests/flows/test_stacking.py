@@ -63,6 +63,7 @@ def test_with_no_episodes_to_spare_a_repair_goes_to_the_gate_untried(tmp_path, s
     ("closed", "error"),
     [("search_books renew_book", "503 Service Unavailable"), ("renew_book", "Dienst nicht erreichbar")],
 )
+@pytest.mark.slow
 def test_an_outage_of_the_tools_during_the_gate_is_no_verdict(tmp_path, server, closed, error):
     server.script, sign = librarian, tmp_path / "closed"
     options = {"closed_if": str(sign), "closed": closed, "error": error}
@@ -78,6 +79,7 @@ def test_an_outage_of_the_tools_during_the_gate_is_no_verdict(tmp_path, server, 
     assert [(p.id, p.status, p.verdict.gain) for p in night(home).proposals] == [(patch, "pending", 1)]
 
 
+@pytest.mark.slow
 def test_an_outage_of_a_tool_that_only_the_patch_uses_is_no_verdict_until_the_third_time(tmp_path, server):
     home = make_library(tmp_path, server.url, options={"closed_if": __file__, "closed": "search_books"})
     server.script = lambda body: say("It is down.") if "503" in str(body["messages"]) else librarian(body)
@@ -91,6 +93,7 @@ def test_an_outage_of_a_tool_that_only_the_patch_uses_is_no_verdict_until_the_th
     assert [p.status for p in night(home).proposals] == ["not admitted"]
 
 
+@pytest.mark.slow
 def test_an_error_that_belongs_to_some_tasks_does_not_block_the_gate_for_ever(tmp_path, server):
     server.script = librarian
     options = {"closed_if": __file__, "closed": "renew_book", "error": "It is unavailable.", "where": "heldout-[2-6]"}
@@ -103,6 +106,7 @@ def test_an_error_that_belongs_to_some_tasks_does_not_block_the_gate_for_ever(tm
     assert [(p.status, p.verdict.gain) for p in night(home).proposals] == [("pending", 0.75)]
 
 
+@pytest.mark.slow
 def test_a_repair_whose_trial_met_an_outage_is_tried_again(tmp_path, server):
     sign = tmp_path / "closed"
     home = make_library(tmp_path / "home", server.url, options={"closed_if": str(sign), "where": "train"})

@@ -142,6 +142,7 @@ def test_an_applied_patch_cannot_be_rejected(quiz, rivals):
         decisions.reject(quiz().storage, rivals[0].id, "ada")
 
 
+@pytest.mark.slow
 def test_a_patch_that_was_rolled_back_is_not_proposed_again_in_another_setting(pending, server):
     (patch,) = read_state(pending).pending
     decisions.approve(pending, patch.id, "ada", "")

@@ -50,6 +50,7 @@ def test_two_local_workers_give_the_verdict_of_one_process_though_one_is_killed(
     assert rows(spread, "SELECT count(*) FROM traces WHERE missing AND body LIKE '%Dask worker%'")[0][0] > 0
 
 
+@pytest.mark.slow
 def test_the_episode_budget_holds_across_workers(tmp_path, server, scheduler):
     home = make_workspace(tmp_path, server.url, dask=scheduler, budget={"max_episodes": 21})
     run = night(home).run

@@ -79,6 +79,7 @@ def test_the_ui_shows_a_night_as_it_runs_and_holds_no_key(tmp_path, server, pref
     assert KEY in str(server.headers) and not files_with(KEY, workspace.root, env["PREFECT_HOME"])
 
 
+@pytest.mark.slow
 def test_a_wrong_key_fails_the_night_with_one_message_and_is_stored_nowhere(tmp_path, server, prefect_env):
     url, env = prefect_env["PREFECT_API_URL"], prefect_env | {"OPENAI_API_KEY": KEY}
     refusal = Raw(401, f'{{"error": {{"message": "Incorrect key {KEY} \\u001b[2J"}}}}')

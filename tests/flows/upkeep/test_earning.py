@@ -50,6 +50,7 @@ def test_idle_entries_of_every_component_go_but_not_the_guard_of_a_tool_that_the
     assert (patch.status, patch.effects.fired, added(patch.patch.apply(FURNISHED))[0]) == ("pending", 0, kept)
 
 
+@pytest.mark.slow
 def test_a_lesson_that_no_task_needs_yet_is_not_taken_for_idle(building):
     home = building(options=SMALL | {"train": "plain"}, approval={"auto": True})
     lesson = Memory(skills=(KICK.but(errors=("is on fire",)),))
@@ -58,6 +59,7 @@ def test_a_lesson_that_no_task_needs_yet_is_not_taken_for_idle(building):
     assert night(home).proposals == []
 
 
+@pytest.mark.slow
 def test_worth_is_measured_whole_after_a_change_and_in_part_otherwise(building):
     priced = {"input_usd_per_million": 1, "output_usd_per_million": 1}
     home = start_from(building(agent=priced), Memory(skills=(KICK,)))
@@ -108,6 +110,7 @@ def test_a_person_chooses_the_claim(building, tmp_path, cli):
     assert (patch.claim, patch.status) == ("no-loss", "pending")
 
 
+@pytest.mark.slow
 def test_keeping_long_results_aside_is_proposed_as_a_saving(building):
     home = building(options={"train": "plain " * 3, "heldout": "plain " * 30, "manual": 3000})
 

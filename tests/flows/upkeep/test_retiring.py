@@ -3,6 +3,8 @@
 import asyncio
 from dataclasses import replace
 
+import pytest
+
 from nightschool.components.retrieval import Retrieval
 from nightschool.components.skills import Skill
 from nightschool.flows.sealed_test.evaluate import evaluate
@@ -42,6 +44,7 @@ def test_thirty_duplicate_or_dead_skills_go_with_no_loss(tmp_path, server):
     assert sealed_score(home) == before > 0.5
 
 
+@pytest.mark.slow
 def test_twins_that_are_both_delivered_are_merged(tmp_path, server):
     long = "This order has a flag on it, and so it has notes to read. Call inspect({order})."
     first, second = INSPECT.but(body=long), INSPECT.but(name="notes", body=f"Mind: {long}", errors=("flagged", "held"))
@@ -53,6 +56,7 @@ def test_twins_that_are_both_delivered_are_merged(tmp_path, server):
     assert tidy.patch.put[0].errors == ("is flagged", "flagged", "held")
 
 
+@pytest.mark.slow
 def test_pinned_skills_and_those_that_only_held_out_tasks_need_are_kept(tmp_path, server):
     home = make_workspace(tmp_path, server.url, options={"train": 1}, memory={"pinned": ["skills/lost-in-attic"]})
 
@@ -62,6 +66,7 @@ def test_pinned_skills_and_those_that_only_held_out_tasks_need_are_kept(tmp_path
     assert night(home).proposals == []
 
 
+@pytest.mark.slow
 def test_a_skill_that_retrieval_keeps_back_is_not_taken_for_dead(tmp_path, server):
     starved = replace(WORKING, retrieval=Retrieval(max_tokens=0))
     home = make_workspace(tmp_path, server.url, memory={"pinned": ["working_memory", "checkers"]}, gate={"probes": 4})
@@ -69,6 +74,7 @@ def test_a_skill_that_retrieval_keeps_back_is_not_taken_for_dead(tmp_path, serve
     assert patch.patch.component == "retrieval" and INSPECT in patch.patch.apply(starved).skills
 
 
+@pytest.mark.slow
 def test_a_relevant_but_misleading_skill_is_diagnosed_and_retired(tmp_path, server):
     planted = Skill(name="shipping", description="How to ship.", body="Call cancel({order}).", tools=("ship",))
     home = make_workspace(tmp_path, server.url, approval=AUTO, memory={"pinned": ["working_memory"]})
