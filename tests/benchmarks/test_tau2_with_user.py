@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.relay.exchange import Labels
 from nightschool.envs.guarded import guarded
 from nightschool.envs.loading import load_function
 from tests.support.server import say
@@ -18,7 +19,8 @@ for line in sys.stdin:
     method, *given = json.loads(line)
     if method == "call":
         made[given[3]["field"]] = "cancelled"
-    rows = [dict(id=str(n), scenario="Cancel order 1.", test=n == 0, actions=[]) for n in range(3)]
+    needs = enumerate([["fees", "cards"], ["fees", "cards", "limits"], ["fees", "loans", "rates"]])
+    rows = [dict(id=str(n), scenario="Cancel order 1.", test=n == 0, actions=[], documents=own) for n, own in needs]
     print(json.dumps(dict(value=dict(
         tasks=rows,
         start=dict(instructions="Help.", tools=[dict(name="cancel", writes=True)], user="Be a user.", user_tools=[]),
@@ -49,6 +51,8 @@ def test_only_a_write_that_was_not_wanted_is_harm(tmp_path, server, field, said,
     environment = factory(str(tmp_path), "retail", user, replies=str(tmp_path / "replies"))
     tasks = list(environment.tasks())
     assert [task.split for task in tasks] == ["train", "heldout", "test"]
+    families = {task.data["tau2"]: Labels(task=task.id).family for task in tasks}
+    assert families["0"] == families["1"] != families["2"]
 
     async def episode():
         async with guarded(environment, tasks[0], 1, 60) as world:
