@@ -51,7 +51,9 @@ class News:
 
 def news_in(own: Sequence[Any], last: Bookmark) -> News:
     position, reply, tail = _ending(own)
-    contents = [(place, content) for place, item in enumerate(own) if (content := _user_content(item))]
+    # This runs over the whole history in every step, so plain messages of other roles are passed over without a call.
+    maybe = [place for place, item in enumerate(own) if type(item) is not dict or item.get("role") == "user"]
+    contents = [(place, content) for place in maybe if (content := _user_content(own[place]))]
     said = [(place, text) for place, content in contents if (text := users_words(content))]
     marks, gists = tuple(mark_of(text) for _, text in said), tuple(gist([message]) for message in tail)
     now = Bookmark(len(own), position, gist(reply), gists, marks, any(is_summary(part) for _, part in contents))

@@ -139,8 +139,8 @@ class Placer:
         for addition in additions:
             after.setdefault(addition.place, []).append(addition)
         shed_to = max((addition.place for addition in additions if addition.sheds), default=-1)
-        sent: list[tuple[Any, Any]] = []
-        place = 0
+        place = 0 if stand_in or shed_to >= 0 else max(0, min(after))  # All before this is sent as it is.
+        sent: list[tuple[Any, Any]] = list(zip(own[:place], own, strict=False))
         while place < len(own):
             item = shown = own[place]
             shown = format.with_stand_ins(as_message(shown), stand_in) if stand_in else shown

@@ -6,6 +6,7 @@ from typing import Any
 
 from nightschool.components.checkers import Check
 from nightschool.components.conditions import VARIABLES, plain
+from nightschool.components.working_memory import StateField
 from nightschool.harness.briefing import Briefing, Opinion
 from nightschool.harness.features.feature import Feature
 from nightschool.harness.notes import filled_in
@@ -33,7 +34,7 @@ class Checks(Feature):
             checks = [own for own in self._memory.checkers.on("pre_write", *call.names) if call.writes or own.tools]
             facts = self._kernel.facts(call) if checks else {}
             for check in checks:
-                ruling = _ruled(check, facts, {field.name for field in self._memory.working_memory.fields})
+                ruling = _ruled(check, facts, self._memory.working_memory.fields)
                 note = "" if ruling.passed else filled_in(check.objection, call, self._kernel.state)
                 note += f" {_UNCHECKED}" if note and _is_broken(ruling) else ""
                 note += f" {ruling.reason}" if note and ruling.reason.startswith(_UNKNOWN) else ""
@@ -47,7 +48,7 @@ class Checks(Feature):
             yield Opinion(ruling, filled_in(check.objection, None, self._kernel.state))
 
 
-def _ruled(check: Check, facts: dict[str, Any], declared: set[str]) -> Ruling:
+def _ruled(check: Check, facts: dict[str, Any], fields: Sequence[StateField]) -> Ruling:
     """A check that cannot be evaluated holds the call if it lacks a fact, or if the call's arguments are to blame."""
     facts = facts | {"args": _as_compared(check.require, facts["args"])}
     ruling = rule(check.name, check.require, facts, broken=True)
@@ -63,7 +64,7 @@ def _ruled(check: Check, facts: dict[str, Any], declared: set[str]) -> Ruling:
         return ruling  # A check on every tool is not about those that lack its argument.
     known = {"", *facts["fields"], *_TESTED.findall(check.require)}
     if unfilled := [key for name, key in named if name == "fields" and key not in known]:
-        can_be_filled = declared.issuperset(unfilled)
+        can_be_filled = {field.name for field in fields}.issuperset(unfilled)
         return ruling.but(passed=False, reason=f"{_UNKNOWN} {unfilled[0]}.") if can_be_filled else ruling
     return ruling.but(passed=not used)
 
