@@ -7,6 +7,7 @@ import shlex
 import shutil
 import socket
 import subprocess
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -77,8 +78,9 @@ class CodingRunner(PrivateProxy):
         turn = asyncio.Lock()
 
         async def answer(event: Event) -> Answer:
+            arrived = time.monotonic()
             async with turn:
-                return await hooked.answer(event)
+                return await hooked.answer(event, arrived)
 
         with TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
             root = Path(temporary).resolve()
