@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from nightschool.components.versions import Version
 from nightschool.config import Config
@@ -17,18 +16,16 @@ from nightschool.flows.challenge_account import accounted, production_sightings
 from nightschool.flows.contest import Contest
 from nightschool.flows.episodes.job import Job
 from nightschool.flows.lifecycle import OpenRun
-from nightschool.flows.meta_calls import ask_aside, converse
+from nightschool.flows.meta_calls import converse, read_aside
 from nightschool.gate.probes import Examined, examine
 from nightschool.gate.verdict import Needed, Pair, Trial, Verdict
 from nightschool.llm.budget import OutOfBudget
-from nightschool.llm.failures import CallFailed
 from nightschool.meta.challenger import Specimen, fixed_rewrites, written_probes
 from nightschool.meta.probes import FIXED_REWRITES, Probe, request_in
 from nightschool.store.records.challenge import Challenge
 from nightschool.store.records.runs import Proposal
 from nightschool.store.storage import Storage
-from nightschool.traces.chat import Message
-from nightschool.traces.trace import Trace, Usage
+from nightschool.traces.trace import Trace
 
 KEPT_PROBES = 20
 """So many of the newest probes that found harm are put to every later series."""
@@ -134,20 +131,9 @@ class Challenger:
         return [probe for probe in probes if probe.id not in imagined or fires(imagined[probe.id])]
 
     async def _read(self, traces: Sequence[Trace], candidate: Version) -> None:
-        """A request on which the side model's call fails stays unread, and so the series may speak there."""
-
-        async def ask(messages: list[Message], schema: dict[str, Any]) -> tuple[str, Usage]:
-            text, usage = await ask_aside(self.run.agent, self.run.journal, messages, schema)
-            if not text:
-                raise CallFailed("The side model gave no answer.")
-            return text, usage
-
-        async def read(trace: Trace) -> None:
-            with suppress(CallFailed):
-                for memory in (self.run.parent.memory, candidate.memory):
-                    await self.run.replayer.read(memory, [trace], ask)
-
-        await asyncio.gather(*map(read, traces))
+        run = self.run
+        for memory in (run.parent.memory, candidate.memory):
+            await asyncio.gather(*(read_aside(run.agent, run.journal, run.replayer, memory, own) for own in traces))
 
     def _stored(self, proposal: Proposal, challenge: Challenge) -> Challenge:
         """Probes are stored before they run. A person may have rejected the patch by now, so it is read again."""

@@ -70,7 +70,7 @@ async def open_run(workspace: WorkspaceFolder, kind: Kind, observer: Observer) -
         if meta:
             meta.budget = model.budget
         journal = Journal(run, partial(transaction, workspace.storage), observer, model.budget, workspace.redactor.text)
-        rollouts = Rollouts(workspace, tasks.splits, LocalExecutor(tasks.runner, model), journal)
+        rollouts = Rollouts(workspace, tasks.splits, LocalExecutor(tasks.runner, model), journal, model)
         try:
             async with AsyncExitStack() as running:
                 if config.dask:

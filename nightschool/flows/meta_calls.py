@@ -5,14 +5,16 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from nightschool.components.memory import Memory
 from nightschool.flows.journal import Journal
 from nightschool.frozen import digest
+from nightschool.harness.replay import Replayer
 from nightschool.llm.failures import CallFailed
 from nightschool.llm.model import Model
 from nightschool.meta.asking import ask
 from nightschool.traces.chat import Message
 from nightschool.traces.redact import Redactor
-from nightschool.traces.trace import Usage
+from nightschool.traces.trace import Trace, Usage
 
 T = TypeVar("T")
 
@@ -37,6 +39,21 @@ async def ask_aside(
         return journal.redact(text), usage
 
     return await once(journal, ["side", messages, schema], answer)
+
+
+async def read_aside(agent: Model, journal: Journal, replayer: Replayer, memory: Memory, trace: Trace) -> Usage:
+    """Lets replay know this memory's triggers in a trace. If a call fails, it stays unread, and so memory may speak."""
+
+    async def ask(messages: list[Message], schema: dict[str, Any]) -> tuple[str, Usage]:
+        text, usage = await ask_aside(agent, journal, messages, schema)
+        if not text:
+            raise CallFailed("The side model gave no answer.")
+        return text, usage
+
+    try:
+        return await replayer.read(memory, [trace], ask)
+    except CallFailed:
+        return Usage()
 
 
 async def once(journal: Journal, request: Any, answer: Callable[[], Awaitable[tuple[T, Usage]]]) -> tuple[T, Usage]:

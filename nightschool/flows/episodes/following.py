@@ -7,9 +7,12 @@ A clock or a simulated user may take it elsewhere first, to an episode in which 
 count. The copies already stand for such episodes, and a patch that speaks only after a mistake would be credited with
 a second attempt at each mistake. So it is run again, until the memories part in it too. This is a maximal coupling:
 each arm is distributed as if it ran alone, and on average the reruns cost no more than the copies save.
+
+That holds only if replay can tell as much about the lead as about the attempt. So where the memories have different
+triggers, the side model first reads each episode for the memory that did not run it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nightschool.components.memory import Memory
 from nightschool.flows.episodes.job import Job
@@ -31,6 +34,8 @@ class Follower:
     """It is the lead, unless the job's version is an edit of one that has run."""
     replayer: Replayer
     run: str
+    reading: Usage = field(default_factory=Usage)
+    """What it took to read the lead's messages for the triggers of the job's memory."""
     _strays: int = 0
 
     def needs_no_run(self) -> bool:
@@ -39,12 +44,17 @@ class Follower:
     def copy(self) -> Trace:
         """The lead, with the state that the job's memory would have kept and the skills that it passed over."""
         job, lead = self.job, self.lead
-        steps = (
-            step.but(before=own.before, after=own.after, passed_over=own.passed_over)
+        steps = [
+            step.but(before=own.before, after=own.after, passed_over=own.passed_over, readings=own.readings)
             for step, own in zip(lead.steps, self.replayer.steps(job.version.memory, lead), strict=True)
-        )
+        ]
+        if steps and not any(step.readings for step in lead.steps):  # Or the lead's own side calls stand for these.
+            steps[0] = steps[0].but(usage=steps[0].usage + self.reading)
         sharing = Sharing(course=lead.course, paid=Usage(), repeat=True)
         return lead.but(id=job.id, version=job.version.id, run=self.run, steps=tuple(steps), sharing=sharing)
+
+    def has_strayed(self, trace: Trace) -> bool:
+        return trace.course not in (self.incumbent.course, self.lead.course)
 
     def accepted(self, trace: Trace) -> Trace | None:
         """The episode that counts after this attempt, or None to run again. `trace` is masked, as the lead is."""

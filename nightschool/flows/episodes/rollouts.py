@@ -3,9 +3,11 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
+from nightschool.components.memory import Memory
 from nightschool.components.versions import Version
 from nightschool.contract import Split
 from nightschool.envs.probes import ProbeTask
@@ -15,11 +17,16 @@ from nightschool.flows.episodes.following import Follower
 from nightschool.flows.episodes.job import Job, Paired
 from nightschool.flows.episodes.tapes import Tapes
 from nightschool.flows.journal import Journal
+from nightschool.flows.meta_calls import read_aside
 from nightschool.harness.replay import Replayer
+from nightschool.llm import tape
+from nightschool.llm.budget import OutOfBudget
+from nightschool.llm.labels import labelled
+from nightschool.llm.model import Model
 from nightschool.store.database import transaction
 from nightschool.store.intake import drain
 from nightschool.store.workspace import WorkspaceFolder
-from nightschool.traces.trace import Trace, parse_trace, serialised
+from nightschool.traces.trace import Trace, Usage, parse_trace, serialised
 
 __all__ = ["Job", "Outage", "Rollouts"]
 
@@ -37,6 +44,7 @@ class Rollouts:
     splits: Mapping[str, Split]
     executor: Executor
     journal: Journal
+    agent: Model
     exhausted: str = ""
     """Empty until the budget runs out, and then a description of the limit that was reached."""
     _finished_any: bool = False
@@ -67,12 +75,28 @@ class Rollouts:
         for job in (job for _, job in pairs if job.id not in traces and self.tapes.has(job)):
             leads = [(traces[own.id], own.version.memory) for own in ahead[job.id] if own.id in traces]
             if leads:
-                followers[job.id] = follower = Follower(job, *leads[0], leads[-1][0], replayer, self.journal.run.id)
-                if follower.needs_no_run():
-                    self.workspace.spool.put(follower.copy())
+                followers[job.id] = Follower(job, *leads[0], leads[-1][0], replayer, self.journal.run.id)
+        await asyncio.gather(*map(self._copy_if_alike, followers.values()))
         second = await self._scores([job for _, job in pairs], label, followers)
         traces |= self._stored(second.keys() - traces.keys())
         return {job.id: Paired(traces.get(own.id), traces.get(job.id)) for own, job in pairs if job.id in second}
+
+    async def _copy_if_alike(self, follower: Follower) -> None:
+        follower.reading = await self._read(follower, follower.job.version.memory, follower.lead)
+        if follower.needs_no_run():
+            self.workspace.spool.put(follower.copy())
+
+    async def _read(self, follower: Follower, memory: Memory, trace: Trace) -> Usage:
+        """Replay needs the side model's word on the other memory's triggers. The pair's episodes share its answers."""
+        job = follower.job
+        token = tape.playing.set(own := tape.Tape(self.tapes.load(job)))
+        try:
+            with labelled(self._planned(job).header, job.version.id), suppress(OutOfBudget):
+                return await read_aside(self.agent, self.journal, follower.replayer, memory, trace)
+            return Usage()
+        finally:
+            tape.playing.reset(token)
+            self.tapes.save(job, own.recorded)
 
     def _stored(self, ids: Iterable[str]) -> dict[str, Trace]:
         with transaction(self.workspace.storage) as store:
@@ -89,7 +113,13 @@ class Rollouts:
 
         async def keep(trace: Trace, replies: Mapping[str, str]) -> None:
             losses[trace.id] += trace.missing
-            kept = await asyncio.to_thread(self._store, by_id[trace.id], trace, replies, followers.get(trace.id))
+            kept = None if trace.missing else trace
+            if kept and (follower := followers.get(trace.id)):
+                masked = await asyncio.to_thread(lambda: parse_trace(self.workspace.redactor.json(serialised(trace))))
+                if follower.has_strayed(masked):
+                    await self._read(follower, follower.lead_memory, masked)
+                kept = await asyncio.to_thread(follower.accepted, masked)
+            await asyncio.to_thread(self._store, by_id[trace.id], trace, replies, kept)
             if kept:
                 scores[trace.id], self._finished_any = kept.score, True
                 self.journal.observer.progress(label, len(scores), len(jobs))
@@ -118,15 +148,12 @@ class Rollouts:
     def _commonest_error(self, lost: Sequence[Job]) -> str:
         return self.workspace.redactor.text(Counter(self._last_errors[job.id] for job in lost).most_common(1)[0][0])
 
-    def _store(self, job: Job, trace: Trace, replies: Mapping[str, str], follower: Follower | None) -> Trace | None:
-        """Returns the job's episode, or None if it must run again. An attempt is then stored for its cost alone."""
+    def _store(self, job: Job, trace: Trace, replies: Mapping[str, str], kept: Trace | None) -> None:
+        """`kept` is the job's episode, or None if it must run again. An attempt is then stored for its cost alone."""
         if trace.missing and trace.ending != "out_of_budget":  # A reply may be what broke it, so none is kept.
             self._last_errors[job.id] = trace.error
         else:
             self.tapes.save(job, replies)
-        kept = None if trace.missing else trace
-        if kept and follower:
-            kept = follower.accepted(parse_trace(self.workspace.redactor.json(serialised(trace))))
         if trace.missing:
             self.workspace.spool.put(trace.but(id=f"{job.id}-lost-{uuid4().hex[:6]}"))
         elif kept is None or kept.course != trace.course:
@@ -135,7 +162,6 @@ class Rollouts:
             )
         if kept:
             self.workspace.spool.put(kept)
-        return kept
 
     def _planned(self, job: Job) -> Planned:
         agent = self.workspace.config.require_agent()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 import sys
 import time
 from dataclasses import dataclass, replace
@@ -11,8 +12,11 @@ import pytest
 
 from nightschool import Task, Tool, ToolResult, Workspace
 from nightschool.components.memory import Memory
+from nightschool.components.retrieval import Retrieval, Rule
 from nightschool.components.skills import Skill
+from nightschool.components.triggers import Trigger
 from nightschool.components.versions import Version
+from nightschool.components.working_memory import WorkingMemory
 from nightschool.flows.episodes.job import Job
 from nightschool.flows.lifecycle import open_run
 from nightschool.observer import Observer
@@ -48,13 +52,14 @@ class Doors:
 
     def start(self, task, seed):
         state = ("locked", "stuck", "", "")[task.data["n"] % 4]
-        return Door(self, LUCK.choice(["locked", ""]) if self.flaky else state)
+        return Door(self, LUCK.choice(["locked", ""]) if self.flaky else state, task.prompt)
 
 
 @dataclass
 class Door:
     kind: Doors
     state: str
+    request: str
     said: str = ""
     instructions = "Open doors."
     tools = (Tool("knock"), Tool("look"))
@@ -65,7 +70,7 @@ class Door:
         return ToolResult(f"{time.time_ns() * self.kind.clock} {KEY * self.kind.secret}")
 
     def opening(self):
-        return f"Hello, I am user {LUCK.random() * self.kind.user}."
+        return f"Hello, I am user {LUCK.random() * self.kind.user}. {self.request}"
 
     def reply(self, text):
         self.said = text
@@ -145,6 +150,34 @@ def test_an_edit_pays_only_where_it_differs_from_the_patch_that_it_replaces(door
 def test_a_world_that_never_repeats_itself_still_gives_ties_for_nothing(doors, noise):
     found, run = pairs(doors(options={noise: True}), hint(locked="Push."))
     assert (gains(found), run.episodes) == ([1, 1, 1], 15)
+
+
+def on_doors(*numbers):
+    """A version that says to push, where a trigger of its own finds one of these doors in the request."""
+    trigger = Trigger(name="heavy", means=f"The user asks about a door out of {numbers}.")
+    rule = Rule(name="push", event="turn", when="triggers.heavy", skills=("push",))
+    skill = Skill(name="push", description="push", body="Push.")
+    return Version.of(Memory((skill,), WorkingMemory(triggers=(trigger,)), Retrieval(rules=(rule,))))
+
+
+def porter_with_a_reader(body):
+    if body.get("tools"):
+        return porter(body)
+    text = json.dumps(body["messages"])
+    door, heavy = re.search(r"Open door (\d+)", text), re.findall(r"\d+", re.search(r"out of \((.*?)\)", text)[1])
+    return say(json.dumps({"kinds": [{"kind": "heavy", "quote": door[0]}] * (door[1] in heavy)}))
+
+
+@pytest.mark.parametrize("clock", [False, True])
+@pytest.mark.parametrize(("before", "wins"), [(BARE, [1, 1, 1]), (on_doors(0), [1, 1])])
+def test_a_new_trigger_costs_no_episode_where_it_stays_silent(doors, server, clock, before, wins):
+    server.script = porter_with_a_reader
+
+    found, run = pairs(doors(options={"clock": clock}), on_doors(0, 4, 8), incumbent=before)
+
+    assert (gains(found), run.episodes) == (wins, 12 + len(wins))
+    assert sum("tools" not in body for body in server.requests) == 12 * (1 if before == BARE else 2)
+    assert {pair.candidate.usage.calls for pair in found} == {4}
 
 
 def test_a_useless_patch_that_speaks_after_bad_luck_gets_no_second_chance(doors):
