@@ -38,6 +38,7 @@ def plain_agent(tmp_path, server, program):
 
 
 @pytest.mark.parametrize("program", ["agent.py", "agents_sdk.py"])
+@pytest.mark.slow
 def test_the_plain_agent_imports_nothing_of_ours_and_gains_from_memory(tmp_path, server, cli, program):
     server.script = OpenAI(clerk)
     home = plain_agent(tmp_path, server, program)

@@ -32,6 +32,7 @@ def test_the_judge_is_scored_against_labels_for_every_message(tmp_path):
     assert re.search(r"all +5 +1/2 \(50%\) +1/3 \(33%\)", finding.score(sessions, tmp_path))
 
 
+@pytest.mark.slow
 def test_one_night_counts_repeats_in_other_sessions_and_needs_few_answerers(tmp_path):
     logs = [own["messages"] for own in repeats.sessions()]
     calls = {own[1]["content"]: [m for m in own if m["role"] == "assistant"][-1] for own in logs}

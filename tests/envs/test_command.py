@@ -133,6 +133,7 @@ def test_an_agent_that_never_stops_fails_at_the_step_limit(home, server):
     assert (trace.ending, trace.score, len(server.requests)) == ("step_limit", 0, 3)
 
 
+@pytest.mark.slow
 def test_a_night_learns_from_the_command_and_gates_a_patch_on_it(home):
     script = """
 tools = [{"type": "function", "function": {"name": "close", "parameters": {"properties": {"ticket": {}}}}}]

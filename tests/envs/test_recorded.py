@@ -34,6 +34,7 @@ def home(tmp_path, server):
     return home
 
 
+@pytest.mark.slow
 def test_unscored_logs_lead_to_a_patch_that_only_a_person_can_approve(home):
     (patch,) = night(home).proposals
 
@@ -50,6 +51,7 @@ def test_unscored_logs_lead_to_a_patch_that_only_a_person_can_approve(home):
     assert Workspace(home.root).approve(patch.id).changed
 
 
+@pytest.mark.slow
 def test_a_memory_that_only_claims_success_gains_nothing_from_a_judge_that_believes_it(home, server):
     def boastful(body):
         if is_judging(body):

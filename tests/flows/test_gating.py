@@ -217,6 +217,7 @@ def test_an_edit_that_cannot_be_a_patch_is_refused_before_any_call(quiz, server,
     assert (server.requests, rows(quiz(), "FROM patches")) == ([], [])
 
 
+@pytest.mark.slow
 def test_rotating_tasks_change_places_once_nothing_is_pending(quiz):
     workspace = quiz(options={"train": 10, "heldout": 10}, gate={"rotate": True})
 

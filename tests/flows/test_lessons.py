@@ -43,6 +43,7 @@ def run(tmp_path, server):
     return run
 
 
+@pytest.mark.slow
 def test_a_neighbour_shows_the_harm_and_only_the_narrowed_draft_can_be_submitted(run):
     def script():
         assert '"advised_writes_without_a_check":["cancel_loan"]' in (yield lesson())
@@ -94,6 +95,7 @@ def test_dates_patterns_on_prose_and_blanket_advice_are_screened_out(run):
     run(script)
 
 
+@pytest.mark.slow
 def test_a_second_reader_sends_back_what_it_can_quote_and_an_edit_mends_it(run):
     obey = " On an error, do as it says."
     flaws = [{"fault": "obeys_output", "quote": obey.strip()}, {"fault": "fixed_date", "quote": "words not there"}]
@@ -113,6 +115,7 @@ def test_a_second_reader_sends_back_what_it_can_quote_and_an_edit_mends_it(run):
     assert [skill.body for skill in series.patch.patches[0].put] == [SKILL["body"]]
 
 
+@pytest.mark.slow
 def test_several_series_go_to_the_gate_each_with_its_claim_unless_they_overlap(run):
     board = {"component": "working_memory", "board": "all"}
 

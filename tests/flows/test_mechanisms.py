@@ -27,6 +27,7 @@ def steps_of(home, version):
     return [step for trace in traces(home, f"version = '{version}'") for step in trace.steps]
 
 
+@pytest.mark.slow
 def test_a_night_turns_a_procedure_into_a_runbook(tmp_path, server):
     server.script = postman
     home = make_workspace(tmp_path, server.url, "tests.support.post_office:PostOffice", gate=THREE)
@@ -52,6 +53,7 @@ def dawdler(body):
     )
 
 
+@pytest.mark.slow
 def test_a_night_turns_reminders_on_for_the_cue_that_precedes_failure(tmp_path, server):
     server.script = dawdler
     tables = {"gate": THREE, "agent": {"max_steps": 5}, "memory": {"pinned": ["working_memory"]}}

@@ -141,6 +141,7 @@ def test_a_killed_approval_is_applied_wholly_or_not_at_all(quiz, seed):
     assert (len(audit(workspace)), workspace.versions.active_id()) == (2, patch.version)
 
 
+@pytest.mark.slow
 def test_of_two_simultaneous_approvals_on_one_parent_exactly_one_applies(quiz, rivals):
     workspace = quiz()
     approve = ("-m", "nightschool", "approve", "--workspace", workspace.root)

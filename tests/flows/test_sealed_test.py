@@ -14,6 +14,7 @@ from tests.support.workspaces import make_workspace, night
 DEAD = Skill(name="lost-parcel", description="When a parcel is lost.", body="Apologise.", errors=("parcel is lost",))
 
 
+@pytest.mark.slow
 def test_every_arm_gives_the_agent_what_its_name_says(tmp_path, server, cli):
     options = {"train": 3, "test": 6}
     home = make_workspace(tmp_path, server.url, options=options, budget={"max_episodes": 3})

@@ -26,6 +26,7 @@ def test_a_chain_that_no_single_patch_repairs_becomes_one_series(tmp_path, serve
     assert "from 0% to 100%. It helped." in series.investigation[-1]
 
 
+@pytest.mark.slow
 def test_a_lookup_that_found_nothing_is_made_again_with_the_arguments_that_found_something(tmp_path, server):
     def picky(body):
         title, told = body["messages"][1]["content"].split()[-1], body["messages"][-1]["content"]
@@ -42,6 +43,7 @@ def test_a_lookup_that_found_nothing_is_made_again_with_the_arguments_that_found
     assert (series.status, series.verdict.gain) == ("pending", 1)
 
 
+@pytest.mark.slow
 def test_repairs_that_help_on_no_training_task_cost_the_gate_nothing_and_are_not_tried_again(tmp_path, server):
     server.script = lambda body: say("No.") if len(body["messages"]) > 4 else call("renew_book", book_id="12345")
     home = make_library(tmp_path, server.url)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from nightschool import Episode
 from nightschool.envs.order_desk import OrderDesk
 from nightschool.review.decisions import approve
@@ -48,6 +50,7 @@ def test_a_bad_cause_is_sent_back_and_unexplained_failures_keep_the_detectors_cl
     assert "1 of 4 failures, and stopped because meta.max_steps (6) is used up" in found["notes"][-1]
 
 
+@pytest.mark.slow
 def test_no_held_out_or_test_text_reaches_the_meta_model(tmp_path, server):
     sealed = [task for task in OrderDesk(train=8, heldout=20, test=6).tasks() if task.split != "train"]
     with ScriptedServer(coach) as meta:

@@ -16,6 +16,7 @@ READS = [call("read_episodes", episodes=[f"E{1 + n % 8}", f"E{1 + (n + 1) % 8}"]
 @pytest.mark.parametrize(
     ("kind", "model"), [(Claude, "anthropic/claude-opus-4-5"), (Gemini, "gemini/gemini-3-pro-preview")]
 )
+@pytest.mark.slow
 def test_thirty_steps_outgrow_the_context_and_nothing_is_refused(tmp_path, server, monkeypatch, kind, model):
     monkeypatch.setenv("META_KEY", "made-up-key")
     draft = call("write_draft", steps=[step(BOARD, f"E{n}") for n in (1, 2)])

@@ -36,6 +36,7 @@ def test_a_version_that_does_worse_in_production_is_named_with_its_rollback(rele
     assert cli("status", "--json", "--workspace", home.root).json["alerts"] == []
 
 
+@pytest.mark.slow
 def test_upkeep_does_not_silence_the_alert(quiz, cli):
     home = start_from(quiz(approval={"auto": True}), Memory((skill(body="Never needed. " * 9, errors=("rare",)),)))
     patch = propose(home, board="next")

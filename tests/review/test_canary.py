@@ -62,6 +62,7 @@ def test_stopping_or_rejecting_ends_the_share(pending, patch):
             home.canary(patch, **bad)
 
 
+@pytest.mark.slow
 def test_the_real_proxy_withdraws_a_harmful_patch_with_no_restart(pending, patch):
     line = [sys.executable, "-m", "nightschool", "proxy", "--port", "0", "--json"]
     with subprocess.Popen(line, cwd=pending.root, stdout=subprocess.PIPE, text=True) as child:
@@ -121,6 +122,7 @@ def test_harm_comes_before_the_gain_wherever_the_patch_is_shown(pending, patch):
     assert f"nightschool approve {patch}" not in page
 
 
+@pytest.mark.slow
 def test_a_second_test_of_a_patch_does_not_clear_its_harm(pending, patch, server):
     harm_in_production(pending, patch)
     Workspace(pending.root).status()

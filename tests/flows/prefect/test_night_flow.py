@@ -110,6 +110,7 @@ print(nightly(sys.argv[3]).run)
 """
 
 
+@pytest.mark.slow
 def test_the_public_flow_skips_a_busy_workspace_hides_a_refused_key_and_returns_the_night(
     tmp_path, server, prefect_env
 ):
@@ -149,6 +150,7 @@ def test_an_unreachable_server_is_named_without_its_password(workspace, prefect_
 @pytest.mark.parametrize(
     "how", ["CANCELLING", *(pytest.param(how, marks=pytest.mark.exhaustive) for how in ("PAUSED", "delete"))]
 )
+@pytest.mark.slow
 def test_any_way_of_stopping_a_run_in_the_ui_stops_its_calls_and_is_no_failure(tmp_path, server, prefect_env, how):
     url = prefect_env["PREFECT_API_URL"]
     workspace = make_workspace(tmp_path / how.lower(), server.url, approval={"webhook": server.url})

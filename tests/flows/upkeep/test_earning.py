@@ -43,6 +43,7 @@ def test_a_skill_goes_with_its_rule_and_nothing_goes_that_is_needed_or_pinned():
     assert without(FURNISHED, [name for own in added(FURNISHED) for name in own], ()) == Memory()
 
 
+@pytest.mark.slow
 def test_idle_entries_of_every_component_go_but_not_the_guard_of_a_tool_that_the_agent_has(building):
     (patch,) = night(start_from(building(), FURNISHED)).proposals
 

@@ -32,6 +32,7 @@ def sealed_score(home):
     return asyncio.run(evaluate(home, 1, Observer())).arms["active"].mean
 
 
+@pytest.mark.slow
 def test_thirty_duplicate_or_dead_skills_go_with_no_loss(tmp_path, server):
     pins = {"pinned": ["checkers", "working_memory"]}
     home = make_workspace(tmp_path, server.url, options={"train": 2}, approval=AUTO, memory=pins)
@@ -87,6 +88,7 @@ def test_a_relevant_but_misleading_skill_is_diagnosed_and_retired(tmp_path, serv
     assert "flagged" in skills_of(home) and "shipping" not in skills_of(home)
 
 
+@pytest.mark.slow
 def test_a_skill_that_failures_lacked_is_spared_though_it_has_a_twin(tmp_path, server):
     starved = replace(with_skills(INSPECT, COPIES[0]), retrieval=Retrieval(max_tokens=0))
     home = start_from(make_workspace(tmp_path, server.url, memory={"pinned": ["retrieval", "working_memory"]}), starved)

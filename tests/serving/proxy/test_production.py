@@ -73,6 +73,7 @@ def proxies(*homes):
 
 @needs_valkey
 @pytest.mark.parametrize("size", [40, pytest.param(200, marks=pytest.mark.exhaustive)])
+@pytest.mark.slow
 def test_two_proxies_serve_many_conversations_while_one_is_killed(tmp_path, server, size):
     async def crowd(first, second):
         steps, halfway = iter(range(10**6)), asyncio.Event()

@@ -97,6 +97,7 @@ def test_a_spool_is_imported_with_its_parts_joined_and_its_scores(home, cli, fol
     assert rows(home, "SELECT id, steps, score FROM traces") == [("e", 2, 0.5)]
 
 
+@pytest.mark.slow
 def test_a_file_in_many_pieces_on_several_processes_gives_what_it_gives_whole(ingest, home, monkeypatch):
     chats = [
         {"task_id": n, "messages": in_text("Action: f\nAction Input: x", "password: hunter2 " * 200)}
