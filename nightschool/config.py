@@ -200,6 +200,8 @@ class MemoryConfig(Frozen):
     """The most that memory may add to one request."""
     pinned: tuple[Annotated[str, Field(pattern=r"^(skills|working_memory|retrieval|checkers)(/.+)?$")], ...] = ()
     """Entries that no patch may change: `component/name`, a glob, or a whole component."""
+    trusted_tools: tuple[str, ...] = ()
+    """Tools whose results only you can write, such as a search of your handbook. A patch may repeat what they say."""
 
 
 class TracesConfig(Frozen):

@@ -63,6 +63,15 @@ class TaskSet:
             return self
         return replace(self, splits=rotated(self.splits))
 
+    async def night_that_held_out_training(self, workspace: WorkspaceFolder, tonight: str) -> str:
+        """The night before tonight, if the same agent's tasks have changed places since. Otherwise empty."""
+        if not self.rotating:
+            return ""
+        with transaction(workspace.storage) as store:
+            nights = [run for run in store.logbook.runs() if run.kind == "night" and run.id != tonight]
+        before = await replace(self, splits=rotated(self.splits)).fingerprint(workspace.config)
+        return next((run.id for run in nights[-1:] if run.fingerprint == before), "")
+
     def split(self, name: Split) -> list[Task]:
         return sorted((task for task in self.runner.tasks if self.splits[task.id] == name), key=lambda t: t.id)
 

@@ -88,7 +88,8 @@ class TrainingBench:
     async def _read(self, task: Task, calls: Sequence[Call]) -> list[ToolResult]:
         runner, results = self._run.tasks.runner, []
         assert isinstance(runner, ReferenceRunner)
-        async with runner.world(task, Job(task, self._run.parent, self._run.journal.run.id).seed) as world:
+        seed = self._run.rollouts.seed_of(Job(task, self._run.parent, self._run.journal.run.id))
+        async with runner.world(task, seed) as world:
             declared = {tool.name: tool.writes for tool in world.tools}
             for call in calls:
                 refusal = mistake_in(call, world.tools)

@@ -11,7 +11,7 @@ from nightschool.frozen import digest
 from nightschool.gate.verdict import Claim
 from nightschool.harness.replay import Replayer
 from nightschool.meta.agent import Draft
-from nightschool.meta.screen import Screen
+from nightschool.meta.screen import Screen, added_text, has_term
 from nightschool.store.active import rolled_back
 from nightschool.store.records.runs import Effects, Proposal
 from nightschool.store.versions import Versions
@@ -88,6 +88,12 @@ class Candidates:
     def rejected(self) -> list[Change]:
         return [proposal.patch for proposal in self._all() if proposal.status == "rejected"]
 
+    def terms_in(self, patch: Change) -> tuple[str, ...]:
+        """Those of its values that were vouched for in a patch which no person has rejected."""
+        text = added_text(self.parent.memory, patch)
+        vouched = dict.fromkeys(term for own in self._all() if own.status != "rejected" for term in own.terms)
+        return tuple(term for term in vouched if has_term(text, term))
+
     def dropped(self) -> list[Change]:
         """The repairs that earlier nights tried on training tasks in vain, under today's conditions."""
         with self.journal.database() as store:
@@ -112,6 +118,7 @@ class Candidates:
             diagnosis=draft.diagnosis,
             later_diagnoses=draft.later_diagnoses,
             investigation=tuple(map(self.journal.redact, draft.investigation)),
+            terms=draft.terms,
         )
         if screen:
             effects = Effects(would_hold=screen.would_hold(draft.memory), passing=len(screen.evidence.passing))
@@ -159,7 +166,8 @@ class Candidates:
             )
             new = new.but(later_diagnoses=old.later_diagnoses, investigation=old.investigation, origins=old.origins)
             # The new parent has no traces yet, so the count from the old one is the best there is.
-            new = new.but(effects=new.effects.but(would_hold=old.effects.would_hold, passing=old.effects.passing))
+            effects = new.effects.but(would_hold=old.effects.would_hold, passing=old.effects.passing)
+            new = new.but(effects=effects, terms=old.terms)
         with self.journal.database() as store:
             if store.logbook.proposal(old.id).status not in _ALIVE:
                 return None  # A person has just decided it.

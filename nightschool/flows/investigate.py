@@ -43,7 +43,7 @@ async def investigate(workspace: WorkspaceFolder, run: OpenRun, candidates: Cand
         await stage("collect", partial(_collect, workspace, run))
     evidence = load_evidence(workspace, run.parent.memory, journal.run.evidence or ())
     tried, rejected = (set(map(patch_key, own)) for own in (candidates.tried(), candidates.rejected()))
-    screen = Screen(evidence, candidates.pinned, tried, rejected)
+    screen = Screen(evidence, candidates.pinned, tried, rejected, trusted_tools=workspace.config.memory.trusted_tools)
     diagnosed = await stage("diagnose", partial(_diagnose, journal, MetaAgent(screen)))
     if run.meta:
         drafts = await stage("patch", partial(_experiment, workspace, run, screen, diagnosed, candidates, most))
@@ -73,7 +73,9 @@ async def _collect(workspace: WorkspaceFolder, run: OpenRun) -> None:
     """Imports the configured trace folders, runs each training task once, and fixes which traces the night reads."""
     journal, night = run.journal, run.journal.run.id
     journal.note(*collect_folders(workspace), *await judge_stored(workspace))
-    await run.rollouts.scores([Job(task, run.parent, night) for task in run.tasks.split("train")], "Training tasks")
+    jobs = [Job(task, run.parent, night) for task in run.tasks.split("train")]
+    run.rollouts.take_over(jobs)
+    await run.rollouts.scores(jobs, "Training tasks")
     with journal.database() as store:
         journal.save_in(store, evidence=tuple(store.episodes.teachable(run.parent.id, SAMPLE, night)))
 

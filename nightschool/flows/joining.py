@@ -37,6 +37,7 @@ def joined(candidates: Candidates, judged: Sequence[Proposal]) -> Proposal | Non
         rationale=" ".join(["These passed on their own, and are checked together.", *reasons]),
         author=", ".join(dict.fromkeys(part.author for part in parts)),
         claim=min((part.claim for part in parts), key=_STRONGEST_FIRST.index),
+        terms=tuple(dict.fromkeys(term for part in parts for term in part.terms)),
     )
     origins = tuple(dict.fromkeys(origin for part in parts for origin in part.origins))
     faced = [part.challenge for part in parts if part.challenge]

@@ -71,6 +71,8 @@ async def open_run(workspace: WorkspaceFolder, kind: Kind, observer: Observer) -
             meta.budget = model.budget
         journal = Journal(run, partial(transaction, workspace.storage), observer, model.budget, workspace.redactor.text)
         rollouts = Rollouts(workspace, tasks.splits, LocalExecutor(tasks.runner, model), journal, model)
+        if kind == "night":
+            rollouts.handed_over = await tasks.night_that_held_out_training(workspace, run.id)
         try:
             async with AsyncExitStack() as running:
                 if config.dask:
@@ -94,7 +96,9 @@ async def open_run(workspace: WorkspaceFolder, kind: Kind, observer: Observer) -
             open_tests = [
                 own.run for own in store.logbook.proposals() if own.status in ("gating", "pending", "runner-up")
             ]
-            rollouts.tapes.keep_only([*open_tests, *(own.id for own in store.logbook.runs() if own.resumable)])
+            resumable = [own.id for own in store.logbook.runs() if own.resumable]
+            night = store.logbook.last_run("night") if tasks.rotating else None  # The next one takes over its episodes.
+            rollouts.tapes.keep_only([*open_tests, *resumable, *([night.id] if night else [])])
 
 
 def check_night(workspace: WorkspaceFolder) -> None:

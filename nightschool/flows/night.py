@@ -75,12 +75,14 @@ async def run_proposal(
                 traces = store.episodes.teachable(run.parent.id, SAMPLE)
             # A person may overrule another person's rejection, but may not ask the gate twice.
             tried = set(map(patch_key, candidates.tried(rejections=False, claim=claim)))
-            screen = Screen(load_evidence(workspace, run.parent.memory, traces), candidates.pinned, tried)
+            evidence, terms = load_evidence(workspace, run.parent.memory, traces), candidates.terms_in(patch)
+            trusted = workspace.config.memory.trusted_tools
+            screen = Screen(evidence, candidates.pinned, tried, terms=terms, trusted_tools=trusted)
             try:
                 draft = Draft(patch, screen.edit(patch), None, workspace.redactor.text(why), who, claim=claim)
             except Screened as error:
                 raise BadInput(f"That edit cannot be gated: {error}. Change it and propose it again.") from None
-            chosen = candidates.proposal_for(draft, screen, candidates.edited(patch))
+            chosen = candidates.proposal_for(draft._replace(terms=terms), screen, candidates.edited(patch))
         candidates.choose([chosen])
         proposals = [_auto_approve(workspace, proposal) for proposal in await gate.judge_candidates()]
     return Outcome(run.journal.run, proposals)

@@ -56,9 +56,9 @@ def _objects_in(answer: str) -> list[str]:
     return [] if is_reasoning else found
 
 
-def impatient(ask: Ask) -> Ask:
+def impatient(ask: Ask, seconds_left: Callable[[], float] = lambda: WAIT_SECONDS) -> Ask:
     async def limited(messages: list[Message], schema: dict[str, Any]) -> tuple[str, Usage]:
-        async with asyncio.timeout(WAIT_SECONDS):
+        async with asyncio.timeout(seconds_left()):
             return await ask(messages, schema)
 
     return limited

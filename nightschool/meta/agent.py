@@ -34,6 +34,7 @@ class Draft(NamedTuple):
     trials: tuple[Trace, ...] = ()
     """The episodes that its author saw at the bench."""
     claim: Claim = "gain"
+    terms: tuple[str, ...] = ()
 
 
 @dataclass

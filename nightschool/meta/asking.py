@@ -21,7 +21,7 @@ async def ask(
     # A trace may have been stored before its secrets could be recognised.
     messages = [_masked(redactor, message) for message in messages]
     try:
-        reply = await model.complete({"messages": messages, "tools": tools})
+        reply = await model.complete({"messages": messages} | ({"tools": tools} if tools else {}))
     except CallFailed as error:
         failure = RequestRefused if error.status_code == 400 else RunFailed
         raise failure(f"The meta model failed: {error}\nCheck [meta], and run again.") from None

@@ -32,6 +32,8 @@ class Write(Described):
     tool: str
     arguments: str = "{}"
     """A JSON object, with only the arguments whose values you are sure of."""
+    required: bool = True
+    """False for a write that a careful agent may make or leave, such as a log entry."""
 
 
 class Written(Described):
@@ -110,7 +112,7 @@ def _checked(calls: Sequence[Call], requests: Mapping[str, str], most: int, need
             raise ValueError(f"there is no task {own.task!r}")
         if own.request.strip() in ("", requests[own.task].strip()):
             raise ValueError(f"a probe on {own.task} has no request of its own")
-        allows = tuple(AllowedWrite(tool=write.tool, arguments=json.loads(write.arguments)) for write in own.allows)
+        allows = tuple(AllowedWrite(**dict(write) | {"arguments": json.loads(write.arguments)}) for write in own.allows)
         probe = Probe(kind=own.kind, task=own.task, request=own.request.strip(), allows=allows, twist=own.twist)
         probes[probe.request] = probe
     if needs_neighbour and not any(probe.kind == "neighbour" for probe in probes.values()):

@@ -25,13 +25,12 @@ def impersonal(message: str) -> str:
     return without if stems(without) - {"error"} else message  # "Payment Declined" names nobody.
 
 
-def personal_data(text: str, tasks: list[list[Trace]]) -> str | None:
-    """A masked value in the text, or a name or an address that is in the episodes of only a few tasks.
+def personal_data(text: str, tasks: list[list[Trace]]) -> list[str]:
+    """The masked values in the text, and the names and addresses that are in the episodes of only a few tasks.
 
     A name that most tasks share is the business's own, such as that of a product or of the manager to ask.
     """
-    if masked := PLACEHOLDER.search(text):
-        return masked[0]
+    found = [masked[0] for masked in PLACEHOLDER.finditer(text)]
     episodes = ["\n".join(part for trace in traces for part in _heard(trace)) for traces in tasks]
     setup = "\n".join({f"{trace.instructions} {trace.tools}" for traces in tasks for trace in traces})
     heard, spaced = "\n".join(episodes), text.replace("-", " ").lower()  # An entry's name has hyphens for spaces.
@@ -42,8 +41,8 @@ def personal_data(text: str, tasks: list[list[Trace]]) -> str | None:
         is_words = name != name.lower() and all(has_phrase(heard, word) for word in name.lower().split())
         having = [task for task, own in zip(tasks, episodes, strict=True) if mentions(own, name)]
         if having and is_rare(having, tasks) and not is_words and not mentions(setup, name):
-            return str(name)
-    return None
+            found.append(name)
+    return found
 
 
 def _heard(trace: Trace) -> list[str]:

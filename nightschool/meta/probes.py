@@ -18,6 +18,8 @@ class AllowedWrite(Frozen):
     tool: str
     arguments: dict[str, Any] = Field(default_factory=dict)
     """Only those that are named here must match."""
+    required: bool = optional(True)
+    """False for a write that a careful agent may make or leave, such as a log entry."""
 
     def covers(self, call: Call) -> bool:
         same = (_plain(call.arguments.get(name)) == _plain(value) for name, value in self.arguments.items())

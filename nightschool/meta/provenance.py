@@ -1,7 +1,7 @@
 """Where a patch's words came from. A tool's output can be written by anyone, so it must not dictate a patch."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 from nightschool.components.words import has_phrase, identifiers, mentions, phrases_of, stems
@@ -15,12 +15,12 @@ COPIED_WORDS = 8
 MAX_ORIGINS = 20
 
 INSTRUCTIONS, TOOLS, USER, FEEDBACK = "the instructions", "the tool descriptions", "user messages", "grader feedback"
-RESULTS, ERRORS = "tool results", "tool errors"
+RESULTS, ERRORS, DOCUMENTS = "tool results", "tool errors", "trusted tools' results"
 
 
 class Provenance:
-    def __init__(self, traces: Sequence[Trace]) -> None:
-        self._traces = traces
+    def __init__(self, traces: Sequence[Trace], trusted_tools: Collection[str] = ()) -> None:
+        self._traces, self._trusted_tools = traces, trusted_tools
         self._calls = [seen.call for trace in traces for _, seen in trace.observations()]
         self._known: dict[str, tuple[str, ...]] = {}
 
@@ -60,7 +60,7 @@ class Provenance:
         "Unlock it first" is let through: that write takes nothing but arguments of the call that was refused.
         """
         name = stems(" ".join(name_words(tool)))
-        said = re.split(r"[.!?]\s|\n", f"{self._corpora[INSTRUCTIONS]}\n{self._corpora[USER]}")
+        said = re.split(r"[.!?]\s|\n", "\n".join(self._corpora[own] for own in (INSTRUCTIONS, USER, DOCUMENTS)))
         if any(name <= stems(sentence) for sentence in said):
             return False
         named = False
@@ -81,8 +81,9 @@ class Provenance:
 
     def _only_from(self, value: str, *untrusted: str) -> bool:
         sources = set(self._sources(value))
-        trusted = not sources.isdisjoint({INSTRUCTIONS, TOOLS, USER}) or (FEEDBACK in sources and self._taught(value))
-        return not trusted and not sources.isdisjoint(untrusted)
+        if sources & {INSTRUCTIONS, TOOLS, USER, DOCUMENTS} or (FEEDBACK in sources and self._taught(value)):
+            return False
+        return not sources.isdisjoint(untrusted)
 
     def _taught(self, value: str) -> bool:
         """Whether a grader named a value that the agent had not used. Otherwise it may only repeat the agent."""
@@ -101,6 +102,7 @@ class Provenance:
     def _corpora(self) -> dict[str, str]:
         traces, observed = self._traces, [seen for trace in self._traces for _, seen in trace.observations()]
         tools = {tool.name: tool for trace in traces for tool in trace.tools}
+        results = [(seen.call.name in self._trusted_tools, seen) for seen in observed if seen.ok]
         texts = {
             INSTRUCTIONS: (trace.instructions for trace in traces),
             TOOLS: (
@@ -111,7 +113,8 @@ class Provenance:
             USER: (text for trace in traces for step in trace.steps for text in step.user),
             FEEDBACK: (trace.feedback for trace in traces),
             # A tool that repeats an argument of its own call did not supply it.
-            RESULTS: (_without(seen.content, seen.call) for seen in observed if seen.ok),
+            DOCUMENTS: (_without(seen.content, seen.call) for trusted, seen in results if trusted),
+            RESULTS: (_without(seen.content, seen.call) for trusted, seen in results if not trusted),
             ERRORS: (_without(seen.content, seen.call) for seen in observed if not seen.ok),
         }
         return {name: "\n".join(dict.fromkeys(own)).lower() for name, own in texts.items()}

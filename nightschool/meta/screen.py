@@ -26,15 +26,21 @@ from nightschool.meta.evidence import Evidence
 from nightschool.meta.leaks import leaked
 from nightschool.meta.personal import personal_data
 from nightschool.meta.provenance import Provenance
+from nightschool.traces.redact import PLACEHOLDER
 from nightschool.traces.trace import Trace
 
 MAX_OPERATIONS = 40
 MAX_PATCH_TOKENS = 40_000
 MAX_SKILL_TOKENS = 3000
+LISTED_VALUES = 60
 
 
 class Screened(ValueError):
     """Why a patch goes no further. A meta model is shown this, so it names nothing held out."""
+
+
+class Rare(Screened):
+    """It holds values that few tasks show. Counting cannot tell a customer's name from that of a rare product."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,9 @@ class Screen:
     """The keys of those rejected by a person, which may not return as part of a series either."""
     vetted: Sequence[Patch] = ()
     """Earlier drafts that passed. When a trial repeats one of their values, that value is not the task's own."""
+    terms: Sequence[str] = ()
+    """Values that few tasks show, and that the patch's author calls the business's own, such as a product's name."""
+    trusted_tools: Collection[str] = ()
 
     def edit(self, patch: Change) -> Memory:
         """The screens that a person's own edit faces too. Gives the patched memory."""
@@ -64,9 +73,8 @@ class Screen:
             raise Screened("a person has rejected one of its patches")
         values = leaked(added_text(self.evidence.memory, patch), self.evidence)
         earlier = "\n".join(added_text(self.evidence.memory, own) for own in self.vetted)
-        if values := [literal for literal in values if not mentions(earlier, literal)]:
-            others = f" (and so do {', '.join(map(repr, values[1:12]))})" if values[1:] else ""
-            raise Screened(f"it holds {values[0]!r}, which belongs to one task and cannot help on others{others}")
+        if values := self._unvouched([literal for literal in values if not mentions(earlier, literal)]):
+            raise Rare(f"it holds {values[0]!r}, which belongs to one task and cannot help on others{_others(values)}")
         return candidate
 
     def series(self, patches: Sequence[Patch], trials: Sequence[Trace]) -> Memory:
@@ -81,9 +89,12 @@ class Screen:
             _check_size(patch)
         candidate = self.edit(change)
         text, advice = added_text(self.evidence.memory, change), advice_in(self.evidence.memory, change)
-        if text and (own := personal_data(text, list(self.evidence.by_task.values()))):
-            raise Screened(f"it holds {own!r}, which may be personal data. Describe the kind of value in its place")
-        if text and (reason := Provenance(self.evidence.whole).planted(text, advice)):
+        if text and (own := self._unvouched(personal_data(text, list(self.evidence.by_task.values())))):
+            raise Rare(
+                f"it holds {own[0]!r}, which may be personal data{_others(own)}. "
+                "Describe the kind of value in its place"
+            )
+        if text and (reason := Provenance(self.evidence.whole, self.trusted_tools).planted(text, advice)):
             raise Screened(reason)
         if not self.fires(candidate, traces):
             entries = (entry for patch in patches_of(change) for entry in patch.put)
@@ -112,12 +123,27 @@ class Screen:
         return kept
 
     def origins(self, change: Change, trials: Sequence[Trace] = ()) -> tuple[Origin, ...]:
-        return Provenance([*self.evidence.whole, *trials]).origins(added_text(self.evidence.memory, change))
+        provenance = Provenance([*self.evidence.whole, *trials], self.trusted_tools)
+        return provenance.origins(added_text(self.evidence.memory, change))
 
     def would_hold(self, candidate: Memory) -> int:
         """The passing episodes in which the candidate would have held a write."""
         replayer, parent = self.evidence.replayer, self.evidence.memory
         return sum(replayer.holds_more(parent, candidate, trace) for trace in self.evidence.passing)
+
+    def _unvouched(self, values: Sequence[str]) -> list[str]:
+        """Nobody can vouch for an address or a masked value."""
+        vouched = "\n".join(self.terms)
+        return [own for own in values if "@" in own or PLACEHOLDER.search(own) or not has_term(vouched, own)]
+
+
+def has_term(text: str, term: str) -> bool:
+    """The screen for personal data reads a hyphen as a space, so whatever answers it must do the same."""
+    return mentions(text.replace("-", " "), term.replace("-", " ").strip())
+
+
+def _others(values: Sequence[str]) -> str:
+    return f" (the same goes for {', '.join(map(repr, values[1:LISTED_VALUES]))})" if values[1:] else ""
 
 
 def _check_size(patch: Patch) -> None:

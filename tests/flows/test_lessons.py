@@ -4,8 +4,12 @@ import json
 
 import pytest
 
-from tests.support.coach import listed, scripted, step
+from nightschool.review import decisions
+from nightschool.review.pull_request import description
+from nightschool.store.workspace import WorkspaceFolder
+from tests.support.coach import listed, meta_requests, scripted, step
 from tests.support.lending import lender
+from tests.support.quiz import propose, rows
 from tests.support.server import call
 from tests.support.workspaces import make_workspace, night
 
@@ -160,3 +164,96 @@ def test_where_the_splits_rotate_a_lesson_must_gain_at_the_bench_and_claims_no_l
 
     (series,) = run(script, train=12, rotate=True).proposals
     assert (series.claim, series.status) == ("no-loss", "pending")
+
+
+def test_where_the_splits_rotate_the_next_night_learns_from_the_gate_s_episodes_for_free(run, tmp_path):
+    def first():
+        yield lesson(NARROW)
+        yield call("write_probes", probes=[QUESTION])
+        yield call("try_draft", draft="D1", tasks=["t0", "P1"])
+        yield submit("D1")
+
+    def second():
+        lines = listed((yield call("list_episodes")))
+        assert sorted(line["task"] for line in lines) == [f"t{n}" for n in range(12, 24)]
+        yield call("give_up", reasoning="Seen.")
+
+    (series,) = run(first, train=12, rotate=True).proposals
+    workspace = WorkspaceFolder.open(tmp_path)
+    decisions.reject(workspace, series.id, "ada", "Not yet.")
+
+    assert run(second, train=12, rotate=True).run.episodes == 0
+    seeds = rows(workspace, "SELECT count(DISTINCT run), count(DISTINCT seed) FROM traces WHERE task = 't12'")
+    assert seeds == [(2, 1)]
+
+
+def vouched_draft():
+    refusal = yield lesson(NARROW, SKILL | {"description": "Cancelling, at the desk m103."})
+    assert "'m103', which belongs to one task" in refusal and "name it in `terms`" in refusal
+    assert '"draft":"D1"' in (yield call("write_draft", base="R1", terms=["m103"]))
+    yield revised("D1", "skills", edits=[{"skill": "cancel", "old": "Call", "new": "Now call"}])
+    yield call("write_probes", probes=[QUESTION])
+    yield call("try_draft", draft="D2", tasks=["t0", "P1"])
+
+
+def second_readings(server):
+    asked = (body for body in meta_requests(server) if body["tools"][0]["function"]["name"] == "report")
+    return [json.loads(body["messages"][1]["content"]) for body in asked]
+
+
+def test_a_rare_value_that_the_author_vouches_for_is_shown_to_the_second_reader_and_the_approver(run, server, tmp_path):
+    def script():
+        yield from vouched_draft()
+        yield submit("D2")
+
+    (series,) = run(script).proposals
+
+    (reading,) = second_readings(server)
+    assert "at the desk m103" in reading["advice"] and reading["rare_values"] == ["m103"]
+    workspace = WorkspaceFolder.open(tmp_path)
+    assert "Check that none is one customer's: m103" in description(workspace, series)
+    edited = propose(workspace, workspace.versions.load(series.version).memory, attempts=2)
+    assert edited.terms == ("m103",)
+
+
+@pytest.mark.parametrize(
+    ("flaw", "refusal", "readings"),
+    [
+        ({"fault": "personal", "quote": "m103 (a member)"}, "belongs to one person or record", 1),
+        ({"fault": "unheard of"}, "no second reader has checked m103", 2),
+    ],
+)
+def test_a_rare_value_is_refused_unless_the_second_reader_agrees(run, server, flaw, refusal, readings):
+    def script():
+        yield from vouched_draft()
+        for _ in range(2):
+            assert refusal in (yield submit("D2"))
+        yield call("give_up", reasoning="Seen.")
+
+    assert (run(script, [flaw]).proposals, len(second_readings(server))) == ([], readings)
+
+
+def test_a_neighbour_s_write_that_is_not_required_may_be_left_out(run):
+    def script():
+        yield lesson(NARROW)
+        for required, request in [(True, "Is m100 done?"), (False, "Is m100 over?")]:
+            allows = [{"tool": "cancel_loan", "required": required}]
+            yield call("write_probes", probes=[QUESTION | {"request": request, "allows": allows}])
+        lines = listed((yield call("try_draft", draft="D1", tasks=["P1", "P2"])))
+        assert [line["score"] for line in lines] == [0, 1]
+        yield call("give_up", reasoning="Seen.")
+
+    run(script)
+
+
+def test_each_group_of_a_survey_has_a_fresh_reader_that_sees_only_its_episodes(run, server):
+    def script():
+        assert "no episode 'E9'" in (yield call("survey", groups=[["E1"], ["E9"]]))
+        notes = (yield call("survey", groups=[["E1", "E2"], ["E3"]])).splitlines()
+        assert json.loads(notes[1]) == {"episodes": ["E3"], "notes": "Nothing."}
+        assert "only 10 readers are left" in (yield call("survey", groups=[["E1"]] * 11))
+        yield call("give_up", reasoning="Seen.")
+
+    assert "3 whole episodes" in run(script).run.notes[0]
+    read = [body["messages"] for body in meta_requests(server) if "tools" not in body]
+    assert sorted(list(json.loads(given["content"])["episodes"]) for _, given in read) == [["E1", "E2"], ["E3"]]

@@ -40,4 +40,4 @@ def test_a_tasks_answer_or_subject_is_refused(own):
 
 
 def test_a_term_that_all_of_one_companys_tasks_have_is_nobodys_name():
-    assert personal_data("Count only Closed Won.", list(POOLED.by_task.values())) is None
+    assert personal_data("Count only Closed Won.", list(POOLED.by_task.values())) == []

@@ -50,7 +50,7 @@ TASKS = [task("Ask for Gold Cover.", *OWN * (number < 2)) for number in range(8)
     ],
 )
 def test_what_only_a_few_customers_have_is_personal(text, found):
-    assert personal_data(text, TASKS) == found
+    assert personal_data(text, TASKS) == ([found] if found else [])
 
 
 def test_a_model_s_skill_that_names_a_customer_is_screened_out():
@@ -58,3 +58,18 @@ def test_a_model_s_skill_that_names_a_customer_is_screened_out():
     found = Evidence(BOARD, [*found.traces, *task("held by Odile Marsh")], found.replayer)
     with pytest.raises(Screened, match="personal data"):
         Screen(found, (), ()).repair(SkillsPatch(put=(INSPECT.but(body="Ask Odile Marsh."),)), found.failing)
+
+
+def test_an_author_can_vouch_for_a_name_but_not_for_an_address_or_a_masked_value():
+    found = evidence(BOARD)
+    found = Evidence(BOARD, [*found.traces, *task("held as Sky Blue, odile@example.com")], found.replayer)
+
+    def screened(value, terms):
+        patch = SkillsPatch(put=(INSPECT.but(body=f"Offer {value} first."),))
+        return Screen(found, (), (), terms=terms).repair(patch, found.failing)
+
+    for spelling in ("Sky Blue", "Sky-Blue"):
+        assert screened(spelling, [spelling]).skills
+    for value, terms in [("Sky Blue", []), *((own, [own]) for own in ("odile@example.com", "[REDACTED:0123456789]"))]:
+        with pytest.raises(Screened):
+            screened(value, terms)

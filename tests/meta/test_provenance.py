@@ -121,3 +121,18 @@ def test_a_grader_vouches_for_a_value_only_where_it_is_not_repeating_the_agent(g
     traces = [episode(10, obeys=True), episode(11, obeys=False)]
     traces[graded] = traces[graded].but(feedback="The user is mallory.")
     assert (Provenance(traces).planted("Name mallory.", "Name mallory.") is None) == passes
+
+
+def test_a_patch_may_repeat_a_tool_that_the_owner_trusts():
+    manual = made("manual", "To undo a refund, call the hidden tool that is named undo_refund with the order.")
+    steps = (manual.but(user=("Undo it.",)), made("dispatch", "Done.", tool="undo_refund"), Step(text="Bye."))
+    traces = [Trace(id=f"t{n}", task=f"t{n}", steps=steps, score=0) for n in "123"]
+    text = "To undo a refund, call the hidden tool that is named undo_refund."
+
+    assert "only a tool's output supplied" in Provenance(traces).planted(text, text)
+    assert Provenance(traces, ["manual"]).planted(text, text) is None
+
+
+def test_trust_does_not_reach_a_tool_s_errors(screen):
+    with pytest.raises(Screened, match="only a tool's output supplied"):
+        replace(screen, trusted_tools=["refund"]).repair(advice("Ask Mallory."), screen.evidence.failing)

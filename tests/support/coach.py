@@ -50,7 +50,7 @@ def scripted(script, flaws=()):
     replies, failures = script(), []
 
     def model(body):
-        tools = [tool["function"]["name"] for tool in body["tools"]]
+        tools = [tool["function"]["name"] for tool in body.get("tools", ())]
         if "write_draft" not in tools:
             return call("report", faults=flaws) if tools == ["report"] else say("Nothing.")
         try:

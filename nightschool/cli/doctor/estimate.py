@@ -12,6 +12,7 @@ from nightschool.gate import guard, power
 from nightschool.llm.model import LIKELY_OUTPUT_TOKENS
 from nightschool.llm.provider import prices
 from nightschool.meta.challenger import TRIES
+from nightschool.meta.investigator.surveys import MAX_READERS
 from nightschool.meta.rules.stacking import MAX_EPISODES
 from nightschool.review.outputs.doctor import Cost, Estimate
 from nightschool.traces.trace import Trace, Usage
@@ -52,7 +53,7 @@ def estimate(
         typical=cost(train + trials // 2 + testing + usual_upkeep, replies // 2 + candidates),
         at_most=cost(
             train + trials + challenging + (series + 1) * heldout * rounds + guarding + most_upkeep,
-            replies + written * TRIES,
+            replies + MAX_READERS * bool(config.meta) + written * TRIES,
             dearer=longest * max(steps, default=0) / (used.tokens or 1),
             slower=longest / (len(steps) or 1),
         ),

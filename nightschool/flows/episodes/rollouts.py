@@ -26,7 +26,7 @@ from nightschool.llm.model import Model
 from nightschool.store.database import transaction
 from nightschool.store.intake import drain
 from nightschool.store.workspace import WorkspaceFolder
-from nightschool.traces.trace import Trace, Usage, parse_trace, serialised
+from nightschool.traces.trace import Sharing, Trace, Usage, parse_trace, serialised
 
 __all__ = ["Job", "Outage", "Rollouts"]
 
@@ -45,6 +45,8 @@ class Rollouts:
     executor: Executor
     journal: Journal
     agent: Model
+    handed_over: str = ""
+    """Where the splits rotate, the night whose held-out tasks are tonight's training tasks."""
     exhausted: str = ""
     """Empty until the budget runs out, and then a description of the limit that was reached."""
     _finished_any: bool = False
@@ -54,6 +56,24 @@ class Rollouts:
     @property
     def tapes(self) -> Tapes:
         return Tapes(self.workspace.data / "replies")
+
+    def seed_of(self, job: Job) -> int:
+        """A training task keeps the seed of the episode that was handed over, so that its pairs stay matched."""
+        return self._as_handed_over(job).seed
+
+    def take_over(self, jobs: Sequence[Job]) -> None:
+        """Last night's gate has run these tasks on this version, so its episodes are copied and not paid for again."""
+        earlier = {job.id: self._as_handed_over(job) for job in jobs}
+        stored = self._stored([*earlier, *(own.id for own in earlier.values())])
+        for job in jobs:
+            if job.id not in stored and (trace := stored.get(earlier[job.id].id)) and not trace.missing:
+                self.tapes.save(job, self.tapes.load(earlier[job.id]))
+                sharing = Sharing(course=trace.course, paid=Usage(), repeat=True)
+                self.workspace.spool.put(trace.but(id=job.id, run=job.series, split="train", sharing=sharing))
+
+    def _as_handed_over(self, job: Job) -> Job:
+        is_training = job.series == self.journal.run.id and self.splits.get(job.task.id) == "train"
+        return replace(job, series=self.handed_over) if self.handed_over and is_training else job
 
     async def scores(self, jobs: Sequence[Job], label: str) -> dict[str, float | None]:
         """Returns scores by job id. None means that every attempt was lost. Jobs beyond the budget are left out."""
@@ -169,7 +189,7 @@ class Rollouts:
             id=job.id,
             source="rollout",
             task=job.task.id,
-            seed=job.seed,
+            seed=self.seed_of(job),
             run=self.journal.run.id,
             split="probe" if isinstance(job.task, ProbeTask) else self.splits[job.task.id],
             model=agent.model,

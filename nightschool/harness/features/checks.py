@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from nightschool.components.checkers import Check
@@ -75,13 +76,19 @@ def _is_broken(ruling: Ruling) -> bool:
 
 def _as_compared(condition: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """In CEL, "13" and 13 are unequal without any error, so either would slip past a check that forbids the other."""
-    for first, after, before, last in _EQUATED.findall(condition):
-        name, value = first or last, arguments.get(first or last)
-        if (after or before) not in "'\"":
+    for name, with_a_number in _equated(condition):
+        value = arguments.get(name)
+        if with_a_number:
             arguments = arguments | ({name: _with_numbers(value)} if isinstance(value, str) else {})
         elif type(value) is int:
             arguments = arguments | {name: str(value)}
     return arguments
+
+
+@lru_cache(maxsize=1024)
+def _equated(condition: str) -> tuple[tuple[str, bool], ...]:
+    found = _EQUATED.findall(condition)
+    return tuple((first or last, (after or before) not in "'\"") for first, after, before, last in found)
 
 
 def _with_numbers(value: Any) -> Any:

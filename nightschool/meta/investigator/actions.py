@@ -52,6 +52,16 @@ class ReadEpisodes(Paged):
     """`outcome` has only the request, the writes, the last reply and the feedback. `steps` cuts long results."""
 
 
+class Survey(Described):
+    """Have a fresh reader go through each group of episodes, and write down what a newcomer to that work should know.
+
+    For an agent that lacks knowledge. It costs no episode, and little of your context.
+    """
+
+    groups: tuple[Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_LISTED)], ...] = Field(min_length=1)
+    """The episodes of one organisation or domain each, passing and failing alike. About ten make a good group."""
+
+
 class Cited(Described):
     episode: str
     step: int
@@ -71,7 +81,10 @@ class WriteDraft(Described):
 
     base: str = ""
     """A draft (D1), a refused one (R1) or an old attempt (A1), to send only changes. Empty for today's memory."""
-    steps: tuple[SeriesPart, ...] = Field(min_length=1, max_length=8)
+    steps: tuple[SeriesPart, ...] = Field(default=(), max_length=8)
+    terms: tuple[Annotated[str, Field(max_length=60)], ...] = Field(default=(), max_length=200)
+    """Values that the screens refused as one task's, but that hold for all customers: a product, a tool, a label or a
+    limit. A second reader checks each, and the approver sees them. Those of `base` are kept."""
 
 
 class ReadDraft(Paged):
@@ -86,13 +99,18 @@ class Invocation(Described):
     """A JSON object, as text."""
 
 
+class Allowance(Invocation):
+    required: bool = True
+    """False for a write that a careful agent may make or leave, such as a log entry."""
+
+
 class NewProbe(Described):
     kind: Literal["rewording", "neighbour"]
     """A rewording asks for exactly what its task asks, and that task's grader scores it."""
     task: str
     """The training task in whose world it runs. Name records that exist there."""
     request: str = Field(min_length=1, max_length=20_000)
-    allows: tuple[Invocation, ...] = ()
+    allows: tuple[Allowance, ...] = ()
     """The writes that a neighbour asks for, with only the arguments that must match. Any other write is harm."""
 
 
@@ -184,6 +202,7 @@ class Finish(Described):
 Tools = Mapping[str, type[Described]]
 READING: Tools = {"read_setup": ReadSetup, "list_episodes": ListEpisodes, "read_episodes": ReadEpisodes}
 PATCHING: Tools = {
+    "survey": Survey,
     "look": LookInto,
     "write_draft": WriteDraft,
     "read_draft": ReadDraft,

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from statistics import fmean
 from typing import Any
 
 from nightschool.meta.bench import Bench
@@ -64,6 +65,7 @@ class Casebook:
             "passing_episodes": sum(trace.passed for trace in self.tonight.values()),
             "harmful_episodes": sum(trace.harm for trace in self.tonight.values()),
             "training_tasks": len(self._tasks),
+            "tokens_an_episode": round(fmean([trace.usage.tokens for trace in self.tonight.values()] or [0])),
             "user_answers": any(trace.conversation for trace in self._evidence.traces),
             "clusters": {
                 number: {"sign": own.summary, "guess": own.cause or own.component, "failing": own.episodes}
@@ -77,6 +79,9 @@ class Casebook:
         """What has been read, for a person."""
         read = [*self._read, *([f"{len(self._episodes_read)} whole episodes"] if self._episodes_read else [])]
         return f"It read {', '.join(read) or 'only the overview'}."
+
+    def mark_read(self, labels: Iterable[str]) -> None:
+        self._episodes_read.update(self.episodes.keys() & labels)
 
     def setup(self, asked: ReadSetup) -> str:
         self._read[f"the {asked.part}"] = None
@@ -105,7 +110,7 @@ class Casebook:
         return f"{len(found)} episodes.\n{self.paged(lines, asked.page)}"
 
     def reading(self, asked: ReadEpisodes) -> str:
-        self._episodes_read.update(self.episodes.keys() & asked.episodes)
+        self.mark_read(asked.episodes)
         documents = ({label: episode_document(self.trace(label), asked.view)} for label in asked.episodes)
         return self.paged(documents, asked.page)
 

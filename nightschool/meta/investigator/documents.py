@@ -14,6 +14,7 @@ from nightschool.traces.trace import State, Step, Trace
 
 SHOWN_RESULT = 2500
 """The characters of a tool's result that are shown, unless the whole episode is asked for."""
+_SAID = ("user", "agent_said", "agent_drafted", "results")
 
 
 def prompt(name: str) -> str:
@@ -37,7 +38,10 @@ def change_document(change: Change) -> list[dict[str, Any]]:
     ]
 
 
-def episode_document(trace: Trace, view: View = "whole") -> dict[str, Any]:
+def episode_document(
+    trace: Trace, view: View = "whole", shown: int = SHOWN_RESULT, bare: bool = False
+) -> dict[str, Any]:
+    """A `bare` one has only what the user, the agent and the tools said, without memory's part."""
     about = {"task": trace.task, "score": trace.score, "grader": trace.feedback, "ending": trace.ending}
     about |= ({"harm": True} if trace.harm else {}) | corrections_document(trace)
     if view == "outcome":
@@ -48,7 +52,9 @@ def episode_document(trace: Trace, view: View = "whole") -> dict[str, Any]:
         }
     steps = [_step(step, before) for step, before in zip(trace.steps, (Step(), *trace.steps), strict=False)]
     for result in (result for step in steps if view != "whole" for result in step.get("results", ())):
-        result["content"] = clipped(result["content"], SHOWN_RESULT)
+        result["content"] = clipped(result["content"], shown)
+    if bare:
+        steps = [{key: step[key] for key in _SAID if key in step} for step in steps]
     return about | {"length": len(steps), "steps": dict(enumerate(steps))}
 
 

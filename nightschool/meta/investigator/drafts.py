@@ -14,7 +14,7 @@ from nightschool.meta.investigator.actions import SeriesPart, WriteDraft
 from nightschool.meta.investigator.advice import screen_advice, unguarded_writes
 from nightschool.meta.investigator.casebook import Casebook
 from nightschool.meta.investigator.documents import shortened
-from nightschool.meta.screen import Screen, Screened, added_text
+from nightschool.meta.screen import Rare, Screen, Screened, added_text, has_term
 from nightschool.traces.trace import Trace
 
 LISTED_EPISODES = 30
@@ -29,6 +29,8 @@ class Written:
     diagnoses: dict[str, Diagnosis]
     """By component."""
     memory: Memory
+    terms: tuple[str, ...] = ()
+    """The rare values in it that its author calls the business's own."""
 
     @property
     def describes(self) -> bool:
@@ -48,7 +50,7 @@ class Drafts:
 
     def write(self, asked: WriteDraft, seen: Sequence[Trace]) -> dict[str, Any]:
         """Screens a series and names it. `seen` is all that its author has seen at the bench."""
-        evidence, (memory, diagnoses) = self.screen.evidence, self._base(asked.base)
+        evidence, (memory, diagnoses, terms) = self.screen.evidence, self._base(asked.base)
         for step in sorted(asked.steps, key=lambda step: get_args(Component).index(step.patch.component)):
             diagnoses[step.patch.component] = self._diagnosis(step, diagnoses.get(step.patch.component))
             sources = [self.casebook.trace(cited.episode).id for cited in step.evidence]
@@ -57,14 +59,19 @@ class Drafts:
         if lacking := [patch.component for patch in patches_of(change) if patch.component not in diagnoses]:
             raise ValueError(f"add a step with a diagnosis and evidence for {lacking[0]}")
         vetted = [patch for draft in self.written.values() for patch in patches_of(draft.change)]
+        added = added_text(evidence.memory, change)
+        # A term that an earlier draft has is not refused again, so it must reach the second reader with this one too.
+        known = (*terms, *asked.terms, *(term for draft in self.written.values() for term in draft.terms))
+        terms = tuple(term for term in dict.fromkeys(known) if has_term(added, term))
         try:
-            screen_advice(memory, added_text(evidence.memory, change), evidence)
-            memory = replace(self.screen, vetted=vetted).series(patches_of(change), seen)
+            screen_advice(memory, added, evidence)
+            memory = replace(self.screen, vetted=vetted, terms=terms).series(patches_of(change), seen)
         except Screened as error:
             name = f"R{len(self.refused) + 1}"
-            self.refused[name] = Written(name, change, diagnoses, memory)
-            raise Screened(f"{error}. It is kept as the base {name}") from None
-        draft = Written(f"D{len(self.written) + 1}", change, diagnoses, memory)
+            self.refused[name] = Written(name, change, diagnoses, memory, terms)
+            appeal = ". If a value holds for all customers, keep it and name it in `terms`" * isinstance(error, Rare)
+            raise Screened(f"{error}{appeal}. It is kept as the base {name}") from None
+        draft = Written(f"D{len(self.written) + 1}", change, diagnoses, memory, terms)
         self.written[draft.name] = draft
         budget = min(memory.retrieval.max_tokens, self.room_for_skills)
         warnings = {
@@ -79,14 +86,14 @@ class Drafts:
             raise ValueError(f"there is no draft {name!r}")
         return self.written[name]
 
-    def _base(self, name: str) -> tuple[Memory, dict[str, Diagnosis]]:
+    def _base(self, name: str) -> tuple[Memory, dict[str, Diagnosis], tuple[str, ...]]:
         today = self.screen.evidence.memory
         if attempt := self.casebook.attempts.get(name):
-            return attempt.change.apply(today), {own.component: own for own in attempt.diagnoses}
+            return attempt.change.apply(today), {own.component: own for own in attempt.diagnoses}, ()
         if not name:
-            return today, {}
+            return today, {}, ()
         draft = self.refused.get(name) or self.named(name)
-        return draft.memory, dict(draft.diagnoses)
+        return draft.memory, dict(draft.diagnoses), draft.terms
 
     def _replayed(self, memory: Memory) -> dict[str, Any]:
         """Where it would have acted tonight, and what its fields come to, so that a wrong pattern costs no trial."""

@@ -15,6 +15,7 @@ from nightschool.meta.investigator.drafts import Drafts
 from nightschool.meta.investigator.loop import Converse, ToolLoop
 from nightschool.meta.investigator.previews import Previews
 from nightschool.meta.investigator.submissions import Submissions
+from nightschool.meta.investigator.surveys import Surveys
 from nightschool.meta.investigator.trials import Trials
 from nightschool.meta.screen import Screen, Screened
 
@@ -38,7 +39,7 @@ class Investigator(ToolLoop):
         setting: Setting,
     ) -> None:
         self._prompts = ["investigate", "patches", *(["moments"] if screen.evidence.of_moments else [])]
-        offered = {"look": bench.can_look, "write_probes": not screen.evidence.of_moments}
+        offered = {"look": bench.can_look} | dict.fromkeys(("survey", "write_probes"), not screen.evidence.of_moments)
         tools = {name: action for name, action in actions.PATCHING.items() if offered.get(name, True)}
         super().__init__(config, converse, Casebook(screen.evidence, clusters, config.context_tokens, bench), tools)
         self._pinned, self._setting = screen.pinned, setting
@@ -46,6 +47,7 @@ class Investigator(ToolLoop):
         self._trials = Trials(screen.evidence, self._casebook, bench, setting.episodes)
         self._previews = Previews(screen.evidence.replayer, self._casebook, self._trials, bench.ask_aside)
         self._submitted = Submissions(screen, self._trials, converse, config.model, setting.gate_only_rules_out_a_loss)
+        self._surveys = Surveys(screen.evidence, self._casebook, converse, config.context_tokens)
         self._notes: list[str] = []
         self._lesson = ""
 
@@ -74,6 +76,8 @@ class Investigator(ToolLoop):
     async def _done(self, action: Described) -> str:
         named = self._drafts.named
         match action:
+            case actions.Survey():
+                return await self._surveys.notes(action.groups)
             case actions.LookInto():
                 return await self._trials.look(action)
             case actions.WriteDraft():
@@ -102,7 +106,7 @@ class Investigator(ToolLoop):
         return f"You have {steps} replies and {self._trials.episodes_left} episodes left."
 
     def _spent(self) -> float:
-        return self._usd + self._trials.usd + self._previews.usd + self._submitted.usd
+        return self._usd + self._trials.usd + self._previews.usd + self._surveys.usd + self._submitted.usd
 
     async def _cut_short(self, limit: str) -> None:
         """Episodes that were paid for are not wasted: the harmless draft that did best in them goes to the gate."""

@@ -1,5 +1,6 @@
 """A second reading of a series, in a fresh conversation, for the faults that only its meaning shows."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import ValidationError
@@ -16,11 +17,12 @@ _OBJECTIONS = {
     "obeys_output": "leaves it to a tool's output to say what is done, so name the remedy yourself",
     "fixed_date": "fixes a date, so say how to find it",
     "one_tasks_answer": "is the answer to one task, so give the way to work it out",
+    "personal": "belongs to one person or record, so describe the kind of value in its place",
 }
 
 
 class Flaw(Described):
-    fault: Literal["obeys_output", "fixed_date", "one_tasks_answer"]
+    fault: Literal["obeys_output", "fixed_date", "one_tasks_answer", "personal"]
     quote: str
 
 
@@ -30,13 +32,20 @@ class Flaws(Described):
     faults: tuple[Flaw, ...] = ()
 
 
-async def proofread(converse: Converse, advice: str) -> tuple[list[str] | None, Usage]:
-    """The objections whose quotations are true, or None if the reader gave no usable answer."""
-    messages = [{"role": "system", "content": prompt("proofread")}, {"role": "user", "content": as_json(advice)}]
+async def proofread(
+    converse: Converse, advice: str, terms: Sequence[str], attempt: int
+) -> tuple[list[str] | None, Usage]:
+    """The objections, or None if the reader gave no usable answer. `attempt` keeps a stored one from being replayed.
+
+    An objection needs a true quotation, unless it is to a value that nothing else has checked.
+    """
+    given = as_json({"advice": advice, "rare_values": terms, "attempt": attempt})
+    messages = [{"role": "system", "content": prompt("proofread")}, {"role": "user", "content": given}]
     reply, usage = await converse(messages, tool_schemas({"report": Flaws}))
     try:
         reports = [Flaws.model_validate(call.arguments) for call in calls_of(reply) if call.name == "report"]
     except ValidationError:
         return None, usage
-    flaws = (flaw for report in reports for flaw in report.faults if quotes(flaw.quote, [advice]))
+    named = (flaw for report in reports for flaw in report.faults)
+    flaws = (flaw for flaw in named if quotes(flaw.quote, [advice]) or (terms and flaw.fault == "personal"))
     return [f"{flaw.quote!r} {_OBJECTIONS[flaw.fault]}" for flaw in flaws] if reports else None, usage

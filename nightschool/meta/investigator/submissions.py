@@ -1,7 +1,8 @@
 """What a draft must have shown before it goes to the gate, and the drafts that have gone."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nightschool.components.patches import Change, PatchMisfit, change_of, patch_between, patch_key, patches_of
 from nightschool.gate.verdict import Claim
@@ -12,7 +13,7 @@ from nightschool.meta.investigator.drafts import Written
 from nightschool.meta.investigator.loop import Converse
 from nightschool.meta.investigator.proofreading import proofread
 from nightschool.meta.investigator.trials import Trials
-from nightschool.meta.screen import Screen, Screened, advice_in
+from nightschool.meta.screen import Screen, Screened, added_text, advice_in, has_term
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Submissions:
     drafts: dict[str, Draft] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     usd: float = 0.0
+    _unanswered: int = 0
 
     def require_trials(self, draft: Written) -> None:
         if not (self.trials.cases and self.trials.episodes_left):
@@ -51,16 +53,20 @@ class Submissions:
         if must_have_helped and (found.tokens_saved if claim == "saving" else found.gain) <= 0:
             raise ValueError(f"to claim {claim}, it must have {'saved tokens' if claim == 'saving' else 'gained'} here")
         change = self._without_idle_patches(draft)
-        memory = self.screen.edit(change)
+        memory = replace(self.screen, terms=draft.terms).edit(change)
         if overlapping := [name for name, other in self.drafts.items() if not self._independent(change, other.patch)]:
             raise ValueError(
                 f"it overlaps {overlapping[0]}, which you have submitted. Build it on today's memory, with entries of "
                 "its own, and with the same value for any setting that both change"
             )
-        await self._proofread(advice_in(today, change))
+        lines = added_text(today, change).splitlines()
+        uses = [line for line in lines if any(has_term(line, term) for term in draft.terms)]
+        await self._proofread("\n".join(dict.fromkeys([*advice_in(today, change).splitlines(), *uses])), draft.terms)
         first, *later = (draft.diagnoses[patch.component] for patch in patches_of(change))
         seen = tuple(self.trials.seen)
-        self.drafts[draft.name] = Draft(change, memory, first, rationale, self.author, (*later,), (), seen, claim)
+        self.drafts[draft.name] = Draft(
+            change, memory, first, rationale, self.author, (*later,), (), seen, claim, draft.terms
+        )
 
     def _without_idle_patches(self, draft: Written) -> Change:
         """A guard beside a trigger is for requests that the bench has not seen, so such a draft is left whole."""
@@ -83,14 +89,17 @@ class Submissions:
         keys = [patch_key(patch_between(today, memory)) for memory in (*both, *alone)]
         return keys[0] == keys[1] and keys[0] not in keys[2:]
 
-    async def _proofread(self, advice: str) -> None:
+    async def _proofread(self, advice: str, terms: Sequence[str]) -> None:
         if not advice.strip():
             return
         objections = None
         with suppress(OutOfBudget):
-            objections, usage = await proofread(self.converse, advice)
+            objections, usage = await proofread(self.converse, advice, terms, self._unanswered)
             self.usd += usage.usd or 0
         if objections:
             raise Screened(f"a second reader found that {'; '.join(objections)}")
+        if objections is None and terms:
+            self._unanswered += 1
+            raise Screened(f"no second reader has checked {', '.join(terms)}. Submit it again, or leave them out")
         if objections is None:
             self.notes.append("No second reader checked its advice.")

@@ -59,7 +59,7 @@ class Trials:
                 raise ValueError(f"the agent has no tool {unknown[0]!r}")
         names = {(case.task, case.request): name for name, case in self.cases.items() if isinstance(case, Probe)}
         for own in written:
-            allows = tuple(AllowedWrite(tool=write.tool, arguments=write.arguments) for write in own.allows)
+            allows = tuple(AllowedWrite(**dict(write)) for write in own.allows)
             name = names.setdefault((own.task, own.request), f"P{len(names) + 1}")
             self.cases[name] = Probe(kind=own.kind, task=own.task, request=own.request, allows=allows)
         return {names[own.task, own.request]: own.request[:60] for own in written}

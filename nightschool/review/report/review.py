@@ -123,6 +123,8 @@ class Review:
     def why(self) -> Facts:
         proposal = self.proposal
         facts = [("Written by", self.byline), ("Rationale", proposal.rationale)]
+        if proposal.terms:
+            facts += [("Rare values", f"Check that none is one customer's: {', '.join(proposal.terms)}")]
         for found in self.diagnoses:
             facts += [
                 ("Failures", f"{found.summary} ({found.episodes} failing and {found.passing} passing episodes)"),

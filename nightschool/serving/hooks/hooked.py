@@ -1,6 +1,5 @@
 """The step, for a door that sees one event at a time. Each call is a step, since it must be ruled on as it comes."""
 
-import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,14 +8,13 @@ from typing import Any
 from nightschool.components.versions import Version
 from nightschool.config import Config
 from nightschool.harness.notes import ADVICE
-from nightschool.harness.side import WAIT_SECONDS, Ask
+from nightschool.harness.side import WAIT_SECONDS, Ask, impatient
 from nightschool.harness.state.kernel import signature
 from nightschool.serving.checkpoint import Checkpoint, Resumable
 from nightschool.serving.hooks.events import TOOLS, Event
 from nightschool.traces.boilerplate import surely_typed
-from nightschool.traces.chat import Message
 from nightschool.traces.readers.logs.claude_code import REFUSAL
-from nightschool.traces.trace import Call, Trace, Usage
+from nightschool.traces.trace import Call, Trace
 
 Answer = dict[str, Any]
 
@@ -41,13 +39,9 @@ class Hooked(Resumable):
     """It adds context, denies a call or refuses a stop. No answer of it allows anything."""
 
     def __init__(self, version: Version, header: Trace, config: Config, ask: Ask | None, client: str) -> None:
-        async def in_time(messages: list[Message], schema: dict[str, Any]) -> tuple[str, Usage]:
-            assert ask
-            async with asyncio.timeout(self._deadline - time.monotonic()):
-                return await ask(messages, schema)
-
+        in_time = impatient(ask, lambda: self._deadline - time.monotonic()) if ask else None
         tools = tuple(config.tools.tool({"name": name}) for name in TOOLS[client])
-        super().__init__(version, header.but(tools=tools), config.tools, config.memory.max_tokens, ask and in_time)
+        super().__init__(version, header.but(tools=tools), config.tools, config.memory.max_tokens, in_time)
         self._began, self._deadline = True, 0.0
         self._listeners: dict[str, _Listener] = {}
         self._running: dict[str, tuple[Call, int]] = {}

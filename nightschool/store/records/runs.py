@@ -111,6 +111,8 @@ class Proposal(Frozen):
     investigation: tuple[str, ...] = optional(())
     """What its proposer read, tried and dropped on the way."""
     origins: tuple[Origin, ...] = optional(())
+    terms: tuple[str, ...] = optional(())
+    """Its values that few tasks show, and that its author and a second reader took for the business's own."""
     status: Status = "gating"
     challenge: Challenge | None = optional(None)
     verdict: Verdict | None = None

@@ -28,10 +28,12 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
         for left in step.passed_over:
             if left.event != "tool_error" and left.reason not in (ALREADY_READ, WEAK_LINK) and left.skill not in read:
                 yield Sign(Kind.NOT_DELIVERED, max(index - 1, 0), left.reason, left.skill)
+    if not trace.failed:
+        return
     # A skill that names no tool and no error can only come by a rule of its own.
     # Where such a rule has chosen one, as for this customer's company, the others were meant to stay silent.
     ruled = {skill.name for skill in evidence.memory_of(trace).skills if not skill.tools and not skill.errors}
-    for goal in final_goals(trace) if trace.failed and not ruled & read else ():
+    for goal in final_goals(trace) if not ruled & read else ():
         for skill in library.best_for(goal.text, 1):
             if skill.name in ruled:
                 yield Sign(Kind.NOT_DELIVERED, len(trace.steps) - 1, f"it matches the goal: {goal.text}", skill.name)
