@@ -19,7 +19,9 @@ from nightschool.traces.trace import Trace
 
 PROMPT = "system_prompt"
 FEW_TASKS = 10
-"""A family with no more is not split: GEPA reflects on all of its tasks at once, and selects on all of them."""
+"""A family with no more is not split: GEPA reflects on all of its tasks, and selects on all of them."""
+MINIBATCH = 30
+"""The tasks of one reflection. GEPA's own three would mostly pass, and a strong model can read many more at once."""
 
 
 async def optimised(
@@ -32,11 +34,12 @@ async def optimised(
     def best(family: str) -> str:
         adapter, tasks, share = adapters[family], families[family], episodes * len(families[family]) / total
         few = len(tasks) <= FEW_TASKS
+        trainset = [task for task in tasks if few or task in train]
         result = gepa.optimize(
             {PROMPT: ""},
-            trainset=[task for task in tasks if few or task in train],
+            trainset=trainset,
             valset=[task for task in tasks if few or task in heldout],
-            reflection_minibatch_size=len(tasks) if few else None,
+            reflection_minibatch_size=min(len(trainset), MINIBATCH),
             adapter=adapter,
             reflection_lm=adapter.reflect,
             # An episode that GEPA needs twice counts once, and it may finish the step that it is in.
@@ -46,7 +49,9 @@ async def optimised(
         )
         if adapter.failure:
             raise adapter.failure
-        return result.best_candidate[PROMPT]
+        # GEPA breaks a tie for the empty prompt, although each later one has beaten its parent in training.
+        scores = result.val_aggregate_scores
+        return result.candidates[max(reversed(range(len(scores))), key=scores.__getitem__)][PROMPT]
 
     total, threads = len(train) + len(heldout), ThreadPoolExecutor(len(families))
     try:

@@ -13,6 +13,8 @@ LABELS = {f"x-relay-{name}": f"{{{name}}}" for name in ("episode", "task", "spli
 """The headers that tell the relay whose request it has."""
 HOURS = 6
 """How long a request may wait for its answerer."""
+USERS_A_SEAT = 15
+"""Every agent waits while an answerer writes the next message of all its simulated users."""
 
 
 def through_relay(url: str) -> MetaConfig:
@@ -42,9 +44,9 @@ def relayed(config: Config, url: str, arm: str) -> Config:
     follows = "episode" if agent.conversation else "nothing"
     any_task = {"task": "{episode}"}  # A user or a side model sees nothing of how a task is solved.
     options = {  # An environment may have models of its own, such as a simulated user.
-        name: seated(ModelConfig(**value), name, follows=follows, calls=calls, **any_task).model_dump(
-            exclude_defaults=True
-        )
+        name: seated(
+            ModelConfig(**value), name, follows=follows, calls=calls, episodes=str(USERS_A_SEAT), **any_task
+        ).model_dump(exclude_defaults=True)
         for name, value in config.options.items()
         if isinstance(value, dict) and value.get("model") == RELAY
     }
