@@ -1,4 +1,4 @@
-max_tokens: 2400
+max_tokens: 7900
 rules:
 - name: before-write
   event: drafted_write
@@ -10,27 +10,11 @@ rules:
   skills: []
   match: metadata
   limit: 2
-- name: debit-card-disputes
+- name: handbook
   event: turn
-  when: calls.exists(c, has(c.args.agent_tool_name) && c.args.agent_tool_name.matches('^(get_debit_dispute_status|file_debit_card_transaction_dispute)'))
   skills:
-  - debit-card-disputes
-  limit: 2
-- name: debit-card-closure
-  event: turn
-  when: calls.exists(c, has(c.args.agent_tool_name) && c.args.agent_tool_name.matches('^(get_debit_cards_by_account|close_debit_card)'))
-  skills:
-  - debit-card-closure
-  limit: 2
-- name: checking-referral-eligibility
-  event: turn
-  when: triggers.checking_referral
-  skills:
-  - checking-referral-eligibility
-  limit: 2
-- name: savings-and-card-net-return
-  event: turn
-  when: triggers.savings_with_card
-  skills:
-  - savings-and-card-net-return
+  - service-habits
+  - debit-cards
+  - credit-cards
+  - accounts-and-advice
   limit: 2
