@@ -47,10 +47,12 @@ class Drafts:
     written: dict[str, Written] = field(default_factory=dict)
     refused: dict[str, Written] = field(default_factory=dict)
     """These can be neither tried nor submitted. They are kept so that one word need not cost a long lesson twice."""
+    _terms: list[str] = field(default_factory=list)
+    """All that were ever named. A value is not refused twice, so each draft that has one must show it to the reader."""
 
     def write(self, asked: WriteDraft, seen: Sequence[Trace]) -> dict[str, Any]:
         """Screens a series and names it. `seen` is all that its author has seen at the bench."""
-        evidence, (memory, diagnoses, terms) = self.screen.evidence, self._base(asked.base)
+        evidence, (memory, diagnoses) = self.screen.evidence, self._base(asked.base)
         for step in sorted(asked.steps, key=lambda step: get_args(Component).index(step.patch.component)):
             diagnoses[step.patch.component] = self._diagnosis(step, diagnoses.get(step.patch.component))
             sources = [self.casebook.trace(cited.episode).id for cited in step.evidence]
@@ -60,9 +62,8 @@ class Drafts:
             raise ValueError(f"add a step with a diagnosis and evidence for {lacking[0]}")
         vetted = [patch for draft in self.written.values() for patch in patches_of(draft.change)]
         added = added_text(evidence.memory, change)
-        # A term that an earlier draft has is not refused again, so it must reach the second reader with this one too.
-        known = (*terms, *asked.terms, *(term for draft in self.written.values() for term in draft.terms))
-        terms = tuple(term for term in dict.fromkeys(known) if has_term(added, term))
+        self._terms += asked.terms
+        terms = tuple(term for term in dict.fromkeys(self._terms) if has_term(added, term))
         try:
             screen_advice(memory, added, evidence)
             memory = replace(self.screen, vetted=vetted, terms=terms).series(patches_of(change), seen)
@@ -86,14 +87,14 @@ class Drafts:
             raise ValueError(f"there is no draft {name!r}")
         return self.written[name]
 
-    def _base(self, name: str) -> tuple[Memory, dict[str, Diagnosis], tuple[str, ...]]:
+    def _base(self, name: str) -> tuple[Memory, dict[str, Diagnosis]]:
         today = self.screen.evidence.memory
         if attempt := self.casebook.attempts.get(name):
-            return attempt.change.apply(today), {own.component: own for own in attempt.diagnoses}, ()
+            return attempt.change.apply(today), {own.component: own for own in attempt.diagnoses}
         if not name:
-            return today, {}, ()
+            return today, {}
         draft = self.refused.get(name) or self.named(name)
-        return draft.memory, dict(draft.diagnoses), draft.terms
+        return draft.memory, dict(draft.diagnoses)
 
     def _replayed(self, memory: Memory) -> dict[str, Any]:
         """Where it would have acted tonight, and what its fields come to, so that a wrong pattern costs no trial."""
