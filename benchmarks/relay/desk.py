@@ -141,7 +141,7 @@ class Desk:
         if own.follows == "episode" and any(labels.episode in away for labels in live):
             return True
         expected = self._sittings[seat.number].expected
-        if own.follows == "training" and any(its.role != own.role and its.split not in JUDGED for its in live):
+        if own.follows == "training" and any(not seat.holds(its) and its.split not in JUDGED for its in live):
             expected |= dict.fromkeys(self._sittings[seat.number].calling, now + own.calls)
         return any(expected.get(episode, 0) > now for episode in away)
 

@@ -34,7 +34,7 @@ class Labels(Frozen):
     calls: float = Field(default=3600, ge=0, le=86_400)
     """The same, after a reply that called one."""
     follows: Literal["nothing", "episode", "training"] = "nothing"
-    """The answerer also stays while other answerers are busy with this: its own episodes, or its arm's training."""
+    """The answerer also stays while other answerers are busy with this: its own episodes, or its arm's learning."""
 
     @classmethod
     def of(cls, headers: Mapping[str, str], body: dict[str, Any]) -> "Labels":

@@ -166,3 +166,26 @@ def test_an_answerer_stays_while_another_plays_the_user_of_its_episode(tmp_path)
             await asked
 
     asyncio.run(scenario())
+
+
+def test_an_investigator_s_answerer_stays_while_a_reader_works_for_it(tmp_path):
+    async def investigation(relay):
+        labels = {"role": "meta", "episodes": "1", "follows": "training", "calls": "0.5"}
+        await relay.ask([user("Investigate")], **labels)
+        await relay.ask([user("Read")], **labels)
+        await relay.ask([user("Investigate"), user("The notes")], **labels)
+
+    async def scenario():
+        async with served(tmp_path) as relay:
+            asked = asyncio.ensure_future(investigation(relay))
+            key, shown = await relay.join()
+            waiting = asyncio.ensure_future(relay.run(key, "reply", text=f"@@ {tags(shown)[0]} call weather {{}}"))
+            reader, shown = await relay.join()
+            await asyncio.sleep(0.6)
+            assert "FINISHED" in await relay.run(reader, "reply", text=f"@@ {tags(shown)[0]} say Noted")
+            shown = await waiting
+            assert "The notes" in shown
+            await relay.run(key, "reply", text=f"@@ {tags(shown)[0]} say Done")
+            await asked
+
+    asyncio.run(scenario())
