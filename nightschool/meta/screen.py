@@ -51,8 +51,8 @@ class Screen:
     """The keys of the patches already gated on this parent, or rejected by a person."""
     rejected: Collection[str] = ()
     """The keys of those rejected by a person, which may not return as part of a series either."""
-    vetted: Sequence[Patch] = ()
-    """Earlier drafts that passed. When a trial repeats one of their values, that value is not the task's own."""
+    vetted: str = ""
+    """Text that passed with nobody vouching for it. When a trial repeats a value of it, that is not the task's own."""
     terms: Sequence[str] = ()
     """Values that few tasks show, and that the patch's author calls the business's own, such as a product's name."""
     trusted_tools: Collection[str] = ()
@@ -72,8 +72,7 @@ class Screen:
         if any(patch_key(own) in self.rejected for own in patches_of(patch)):
             raise Screened("a person has rejected one of its patches")
         values = leaked(added_text(self.evidence.memory, patch), self.evidence)
-        earlier = "\n".join(added_text(self.evidence.memory, own) for own in self.vetted)
-        if values := self._unvouched([literal for literal in values if not mentions(earlier, literal)]):
+        if values := self._unvouched([literal for literal in values if not mentions(self.vetted, literal)]):
             raise Rare(f"it holds {values[0]!r}, which belongs to one task and cannot help on others{_others(values)}")
         return candidate
 

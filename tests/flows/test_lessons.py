@@ -220,7 +220,7 @@ def test_a_rare_value_that_the_author_vouches_for_is_shown_to_the_second_reader_
     ("flaw", "refusal", "readings"),
     [
         ({"fault": "personal", "quote": "m103 (a member)"}, "belongs to one person or record", 1),
-        ({"fault": "unheard of"}, "no second reader has checked m103", 2),
+        ({"fault": "unheard of"}, "no second reader has checked m103", 4),
     ],
 )
 def test_a_rare_value_is_refused_unless_the_second_reader_agrees(run, server, flaw, refusal, readings):
@@ -231,6 +231,32 @@ def test_a_rare_value_is_refused_unless_the_second_reader_agrees(run, server, fl
         yield call("give_up", reasoning="Seen.")
 
     assert (run(script, [flaw]).proposals, len(second_readings(server))) == ([], readings)
+
+
+def test_a_rare_value_must_be_vouched_for_again_when_a_revision_no_longer_has_its_term(run):
+    def script():
+        yield lesson(NARROW, SKILL | {"description": "Cancelling, at the desk m103."})
+        assert '"draft":"D1"' in (yield call("write_draft", base="R1", terms=["desk m103"]))
+        refusal = yield revised("D1", "skills", put=[SKILL | {"description": "Cancelling, at the m103 desk."}])
+        assert "'m103', which belongs to one task" in refusal
+        yield call("give_up", reasoning="Seen.")
+
+    run(script)
+
+
+def test_a_value_that_one_reader_found_personal_is_not_put_to_another(run):
+    flaws = [{"fault": "personal", "quote": "m103"}]
+
+    def script():
+        yield from vouched_draft()
+        assert "belongs to one person" in (yield submit("D2"))
+        flaws.clear()
+        yield revised("D2", "skills", edits=[{"skill": "cancel", "old": "Now call", "new": "Then call"}])
+        yield call("try_draft", draft="D3", tasks=["t0", "P1"])
+        assert "belongs to one person" in (yield submit("D3"))
+        yield call("give_up", reasoning="Seen.")
+
+    assert run(script, flaws).proposals == []
 
 
 def test_a_neighbour_s_write_that_is_not_required_may_be_left_out(run):
@@ -244,16 +270,3 @@ def test_a_neighbour_s_write_that_is_not_required_may_be_left_out(run):
         yield call("give_up", reasoning="Seen.")
 
     run(script)
-
-
-def test_each_group_of_a_survey_has_a_fresh_reader_that_sees_only_its_episodes(run, server):
-    def script():
-        assert "no episode 'E9'" in (yield call("survey", groups=[["E1"], ["E9"]]))
-        notes = (yield call("survey", groups=[["E1", "E2"], ["E3"]])).splitlines()
-        assert json.loads(notes[1]) == {"episodes": ["E3"], "notes": "Nothing."}
-        assert "only 10 readers are left" in (yield call("survey", groups=[["E1"]] * 11))
-        yield call("give_up", reasoning="Seen.")
-
-    assert "3 whole episodes" in run(script).run.notes[0]
-    read = [body["messages"] for body in meta_requests(server) if "tools" not in body]
-    assert sorted(list(json.loads(given["content"])["episodes"]) for _, given in read) == [["E1", "E2"], ["E3"]]

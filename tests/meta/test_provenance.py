@@ -10,7 +10,7 @@ from nightschool.components.patches import SkillsPatch, WorkingMemoryPatch, patc
 from nightschool.contract import Tool
 from nightschool.meta.agent import MetaAgent
 from nightschool.meta.provenance import Provenance
-from nightschool.meta.screen import Screen, Screened
+from nightschool.meta.screen import Screen, Screened, added_text
 from nightschool.traces.trace import Call, Observation, Step, Trace
 from tests.harness.driver import skill
 from tests.meta.cases import evidence_of
@@ -104,7 +104,7 @@ def test_a_value_that_a_trial_took_from_an_earlier_draft_is_no_leak(screen):
     trial = Trace(id="trial", task="t10", steps=(made("refund", "Refunded.", by="2031-05-06"),))
     with pytest.raises(Screened, match="belongs to one task"):
         screen.series([revised], [trial])
-    assert replace(screen, vetted=[first]).series([revised], [trial]).skills
+    assert replace(screen, vetted=added_text(screen.evidence.memory, first)).series([revised], [trial]).skills
 
 
 def test_a_number_in_a_shared_schema_is_no_leak_though_only_one_task_used_it():

@@ -84,7 +84,7 @@ class WriteDraft(Described):
     steps: tuple[SeriesPart, ...] = Field(default=(), max_length=8)
     terms: tuple[Annotated[str, Field(max_length=60)], ...] = Field(default=(), max_length=200)
     """Values that the screens refused as one task's, but that hold for all customers: a product, a tool, a label or a
-    limit. A second reader checks each, and the approver sees them. Those of `base` are kept."""
+    limit. A second reader checks each, and the approver sees them. Name each only once."""
 
 
 class ReadDraft(Paged):

@@ -37,6 +37,11 @@ class Written:
         """Whether it reads requests by meaning, which replay cannot do without the side model."""
         return bool(self.memory.working_memory.triggers or self.memory.working_memory.described)
 
+    def lines(self, today: Memory, vouched: bool) -> list[str]:
+        """Those of its own lines that have one of its terms, or those that have none."""
+        added = added_text(today, self.change).splitlines()
+        return [line for line in added if any(has_term(line, term) for term in self.terms) == vouched]
+
 
 @dataclass
 class Drafts:
@@ -48,7 +53,7 @@ class Drafts:
     refused: dict[str, Written] = field(default_factory=dict)
     """These can be neither tried nor submitted. They are kept so that one word need not cost a long lesson twice."""
     _terms: list[str] = field(default_factory=list)
-    """All that were ever named. A value is not refused twice, so each draft that has one must show it to the reader."""
+    """All that were ever named, so that a revision need not name them again."""
 
     def write(self, asked: WriteDraft, seen: Sequence[Trace]) -> dict[str, Any]:
         """Screens a series and names it. `seen` is all that its author has seen at the bench."""
@@ -60,7 +65,7 @@ class Drafts:
         change = _change(evidence.memory, memory)
         if lacking := [patch.component for patch in patches_of(change) if patch.component not in diagnoses]:
             raise ValueError(f"add a step with a diagnosis and evidence for {lacking[0]}")
-        vetted = [patch for draft in self.written.values() for patch in patches_of(draft.change)]
+        vetted = "\n".join(line for own in self.written.values() for line in own.lines(evidence.memory, vouched=False))
         added = added_text(evidence.memory, change)
         self._terms += asked.terms
         terms = tuple(term for term in dict.fromkeys(self._terms) if has_term(added, term))

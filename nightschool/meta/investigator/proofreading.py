@@ -25,6 +25,9 @@ class Flaw(Described):
     fault: Literal["obeys_output", "fixed_date", "one_tasks_answer", "personal"]
     quote: str
 
+    def __str__(self) -> str:
+        return f"{self.quote!r} {_OBJECTIONS[self.fault]}"
+
 
 class Flaws(Described):
     """Report the faults, or none."""
@@ -34,7 +37,7 @@ class Flaws(Described):
 
 async def proofread(
     converse: Converse, advice: str, terms: Sequence[str], attempt: int
-) -> tuple[list[str] | None, Usage]:
+) -> tuple[list[Flaw] | None, Usage]:
     """The objections, or None if the reader gave no usable answer. `attempt` keeps a stored one from being replayed.
 
     An objection needs a true quotation, unless it is to a value that nothing else has checked.
@@ -47,5 +50,5 @@ async def proofread(
     except ValidationError:
         return None, usage
     named = (flaw for report in reports for flaw in report.faults)
-    flaws = (flaw for flaw in named if quotes(flaw.quote, [advice]) or (terms and flaw.fault == "personal"))
-    return [f"{flaw.quote!r} {_OBJECTIONS[flaw.fault]}" for flaw in flaws] if reports else None, usage
+    flaws = [flaw for flaw in named if quotes(flaw.quote, [advice]) or (terms and flaw.fault == "personal")]
+    return flaws if reports else None, usage

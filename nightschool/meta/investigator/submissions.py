@@ -11,9 +11,12 @@ from nightschool.meta.agent import Draft
 from nightschool.meta.investigator.advice import advised_writes
 from nightschool.meta.investigator.drafts import Written
 from nightschool.meta.investigator.loop import Converse
-from nightschool.meta.investigator.proofreading import proofread
+from nightschool.meta.investigator.proofreading import Flaw, proofread
 from nightschool.meta.investigator.trials import Trials
-from nightschool.meta.screen import Screen, Screened, added_text, advice_in, has_term
+from nightschool.meta.screen import Screen, Screened, advice_in, has_term
+
+READINGS = 2
+"""How often a reader that gives no usable answer is asked about terms, which cannot go on unchecked."""
 
 
 @dataclass
@@ -28,6 +31,8 @@ class Submissions:
     notes: list[str] = field(default_factory=list)
     usd: float = 0.0
     _unanswered: int = 0
+    _personal: list[Flaw] = field(default_factory=list)
+    """These objections stand, or a term could be submitted until some reading missed it."""
 
     def require_trials(self, draft: Written) -> None:
         if not (self.trials.cases and self.trials.episodes_left):
@@ -59,9 +64,8 @@ class Submissions:
                 f"it overlaps {overlapping[0]}, which you have submitted. Build it on today's memory, with entries of "
                 "its own, and with the same value for any setting that both change"
             )
-        lines = added_text(today, change).splitlines()
-        uses = [line for line in lines if any(has_term(line, term) for term in draft.terms)]
-        await self._proofread("\n".join(dict.fromkeys([*advice_in(today, change).splitlines(), *uses])), draft.terms)
+        lines = [*advice_in(today, change).splitlines(), *draft.lines(today, vouched=True)]
+        await self._proofread("\n".join(dict.fromkeys(lines)), draft.terms)
         first, *later = (draft.diagnoses[patch.component] for patch in patches_of(change))
         seen = tuple(self.trials.seen)
         self.drafts[draft.name] = Draft(
@@ -92,14 +96,22 @@ class Submissions:
     async def _proofread(self, advice: str, terms: Sequence[str]) -> None:
         if not advice.strip():
             return
-        objections = None
-        with suppress(OutOfBudget):
-            objections, usage = await proofread(self.converse, advice, terms, self._unanswered)
-            self.usd += usage.usd or 0
-        if objections:
-            raise Screened(f"a second reader found that {'; '.join(objections)}")
-        if objections is None and terms:
-            self._unanswered += 1
+        standing = [flaw for flaw in self._personal if any(has_term(flaw.quote, term) for term in terms)]
+        flaws = standing or await self._reading(advice, terms)
+        if flaws:
+            self._personal += [flaw for flaw in flaws if flaw.fault == "personal" and flaw not in self._personal]
+            raise Screened(f"a second reader found that {'; '.join(map(str, flaws))}")
+        if flaws is None and terms:
             raise Screened(f"no second reader has checked {', '.join(terms)}. Submit it again, or leave them out")
-        if objections is None:
+        if flaws is None:
             self.notes.append("No second reader checked its advice.")
+
+    async def _reading(self, advice: str, terms: Sequence[str]) -> list[Flaw] | None:
+        with suppress(OutOfBudget):
+            for _ in range(READINGS if terms else 1):
+                flaws, usage = await proofread(self.converse, advice, terms, self._unanswered)
+                self.usd += usage.usd or 0
+                if flaws is not None:
+                    return flaws
+                self._unanswered += 1
+        return None
