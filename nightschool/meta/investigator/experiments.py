@@ -77,7 +77,8 @@ class Investigator(ToolLoop):
         named = self._drafts.named
         match action:
             case actions.Survey():
-                return await self._surveys.notes(action.groups)
+                limit = self._config.max_usd
+                return await self._surveys.notes(action.groups, limit and limit - self._spent())
             case actions.LookInto():
                 return await self._trials.look(action)
             case actions.WriteDraft():
@@ -119,4 +120,4 @@ class Investigator(ToolLoop):
             except Screened as error:
                 self._notes.append(f"The screens refused a draft: {error}.")
         if not self._submitted.drafts:
-            self._notes.append(f"It ended with no draft that helps: {limit}.")
+            self._notes.append(f"It ended with no draft {'to submit' if best else 'that helps'}: {limit}.")

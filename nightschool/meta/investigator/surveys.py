@@ -6,6 +6,7 @@ An investigator that reads for itself stops at the failures, and its context wou
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, zip_longest
 from typing import Any
 
 from nightschool.components.entry import tokens
@@ -18,6 +19,8 @@ from nightschool.traces.chat import text_of, tool_schema
 
 MAX_READERS = 12
 """In one investigation."""
+NOTE_TOKENS = 2000
+"""About the length of one reader's notes. Those of one survey may fill a quarter of the investigator's context."""
 RESULT_SIZES = (SHOWN_RESULT, 800, 200)
 """A group's tool results are cut to the longest of these that lets it fit."""
 
@@ -31,14 +34,25 @@ class Surveys:
     readers: int = 0
     usd: float = 0.0
 
-    async def notes(self, groups: Sequence[Sequence[str]]) -> str:
+    async def notes(self, groups: Sequence[Sequence[str]], usd_left: float | None) -> str:
         if self.readers + len(groups) > MAX_READERS:
             raise ValueError(f"only {MAX_READERS - self.readers} readers are left")
-        given = list(map(self._fitted, groups))
-        self.readers += len(groups)
-        notes = await asyncio.gather(*map(self._read, given))
-        self.casebook.mark_read(label for group in groups for label in group)
-        return "\n".join(as_json({"episodes": group, "notes": own}) for group, own in zip(groups, notes, strict=True))
+        if len(groups) > (most := max(1, self.context_tokens // 4 // NOTE_TOKENS)):
+            raise ValueError(f"your context holds the notes of only {most} groups at a time")
+        given, notes = list(map(self._fitted, groups)), list[str]()
+        if usd_left is not None:  # The first reader shows the price. Half of the money is kept for acting on the notes.
+            before, notes = self.usd, [await self._read(given[0])]
+            if price := (self.usd - before) / len(given[0]):
+                given = given[: max(1, sum(price * size <= usd_left / 2 for size in accumulate(map(len, given))))]
+        # If one reader fails, the others still end, so that a resumed night finds their replies stored.
+        for result in await asyncio.gather(*map(self._read, given[len(notes) :]), return_exceptions=True):
+            if isinstance(result, BaseException):
+                raise result
+            notes.append(result)
+        self.readers += len(notes)
+        self.casebook.mark_read(label for group in groups[: len(notes)] for label in group)
+        pairs = zip_longest(groups, notes, fillvalue="(Not read, since that would cost too much of meta.max_usd.)")
+        return "\n".join(as_json({"episodes": group, "notes": own}) for group, own in pairs)
 
     def _fitted(self, group: Sequence[str]) -> str:
         traces = {label: self.casebook.trace(label) for label in group}
