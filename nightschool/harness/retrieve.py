@@ -19,6 +19,7 @@ NO_RULE = "no rule delivers it on this event"
 ALREADY_READ = "already delivered before a write"
 OVER_BUDGET = "over the token budget"
 WEAK_LINK = "its link to this situation is too weak"
+CONDITION_IS_FALSE = "the condition of rule {} is false"
 
 
 def budget_of(memory: Memory, max_tokens: int) -> int:
@@ -115,4 +116,4 @@ def _objection(rule: Rule, kernel: Kernel, call: Call | None, error: str) -> str
         met = rule.when is None or holds(rule.when, kernel.facts(call, error))
     except ConditionFailed as failure:
         return f"the condition of rule {rule.name} could not be evaluated: {failure}"
-    return "" if met else f"the condition of rule {rule.name} is false"
+    return "" if met else CONDITION_IS_FALSE.format(rule.name)

@@ -2,6 +2,8 @@ import pytest
 
 from nightschool import ToolResult
 from nightschool.components.memory import Memory
+from nightschool.components.retrieval import Retrieval, Rule
+from nightschool.components.skills import Skill
 from nightschool.envs.order_desk import Desk, OrderDesk
 from nightschool.meta.clusters import find_clusters, pass_hat
 from nightschool.meta.signs import Kind
@@ -37,6 +39,18 @@ def test_each_failure_comes_first_in_exactly_one_cluster_and_cites_real_steps():
     assert sum(diagnosis.first_in for diagnosis in diagnoses) == len(found.failing)
     lengths = {trace.id: len(trace.steps) for trace in found.failing}
     assert all(c.step < lengths[c.trace] for diagnosis in diagnoses for c in diagnosis.citations)
+
+
+@pytest.mark.parametrize(("own_condition", "is_missed"), [("!user.startsWith('North')", False), ("user == ''", True)])
+def test_another_company_s_handbook_is_missed_only_where_none_was_chosen(own_condition, is_missed):
+    conditions = {"north": "user.startsWith('North')", "south": own_condition}
+    skills = tuple(Skill(name=name, description="A handbook.", body="Be brief.") for name in conditions)
+    rules = tuple(Rule(name=name, event="turn", when=when, skills=(name,)) for name, when in conditions.items())
+    memory = Memory(skills=skills, retrieval=Retrieval(rules=rules))
+
+    clusters = find_clusters(evidence_of(evidence(memory).failing, memory))
+
+    assert any((own.kind, own.subject) == (Kind.NOT_DELIVERED, "north") for own in clusters) == is_missed
 
 
 def test_an_outage_of_a_tool_is_not_memory():

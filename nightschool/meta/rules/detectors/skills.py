@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from nightschool.components.skills import Skill
 from nightschool.components.words import identifiers, mentions, stems
-from nightschool.harness.retrieve import ALREADY_READ, WEAK_LINK
+from nightschool.harness.retrieve import ALREADY_READ, CONDITION_IS_FALSE, WEAK_LINK
 from nightschool.harness.state.phrases import declines
 from nightschool.meta.evidence import Evidence
 from nightschool.meta.reading import asked_for, final_goals, given, goals_before, named_tools
@@ -17,7 +17,7 @@ _ORDERS_REFUSAL = re.compile(r"(?i)\b(decline|refuse|reject|deny|say (that )?you
 
 def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
     library = evidence.memory_of(trace).library
-    read: set[str] = set()
+    read, meant = set[str](), {ALREADY_READ, WEAK_LINK, *_alternatives(trace, evidence)}
     for index, step in enumerate(trace.steps):
         for delivery in step.delivered:
             read.add(delivery.skill)
@@ -26,7 +26,7 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
             ):
                 yield sign
         for left in step.passed_over:
-            if left.event != "tool_error" and left.reason not in (ALREADY_READ, WEAK_LINK) and left.skill not in read:
+            if left.event != "tool_error" and left.reason not in meant and left.skill not in read:
                 yield Sign(Kind.NOT_DELIVERED, max(index - 1, 0), left.reason, left.skill)
     if not trace.failed:
         return
@@ -37,6 +37,13 @@ def signs(trace: Trace, evidence: Evidence) -> Iterator[Sign]:
         for skill in library.best_for(goal.text, 1):
             if skill.name in ruled:
                 yield Sign(Kind.NOT_DELIVERED, len(trace.steps) - 1, f"it matches the goal: {goal.text}", skill.name)
+
+
+def _alternatives(trace: Trace, evidence: Evidence) -> list[str]:
+    """Where one conditional rule spoke on a turn, as for this customer's company, the others were right not to."""
+    rules = [rule.name for rule in evidence.memory_of(trace).retrieval.rules if rule.event == "turn" and rule.when]
+    spoke = any(delivery.reason in rules for step in trace.steps for delivery in step.delivered)
+    return [CONDITION_IS_FALSE.format(rule) for rule in rules if spoke]
 
 
 def _delivered(skill: Skill, delivery: Delivery, trace: Trace, evidence: Evidence, index: int) -> Sign | None:
