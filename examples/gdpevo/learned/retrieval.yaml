@@ -1,4 +1,4 @@
-max_tokens: 3500
+max_tokens: 3000
 rules:
 - name: before-write
   event: drafted_write
@@ -10,45 +10,45 @@ rules:
   skills: []
   match: metadata
   limit: 2
-- name: company-003
+- name: support-console
   event: turn
   when: 'user.startsWith(''Company: 003'')'
   skills:
-  - support-export-response
+  - support-console-handbook
   limit: 2
-- name: company-004
+- name: retention-operations
   event: turn
   when: 'user.startsWith(''Company: 004'')'
   skills:
-  - apexcloud-retention
+  - retention-operations-handbook
   limit: 2
-- name: company-005
+- name: finance-review
   event: turn
   when: 'user.startsWith(''Company: 005'')'
   skills:
-  - erp-finance-controls
+  - finance-review-handbook
   limit: 2
-- name: company-006
+- name: procurement
   event: turn
   when: 'user.startsWith(''Company: 006'')'
   skills:
-  - procureops-readiness
+  - procurement-handbook
   limit: 2
-- name: company-007
+- name: components-erp
   event: turn
   when: 'user.startsWith(''Company: 007'')'
   skills:
-  - northwind-inventory
+  - components-erp-handbook
   limit: 2
-- name: company-011
-  event: turn
-  when: 'user.startsWith(''Company: 011'')'
-  skills:
-  - credit-office-conventions
-  limit: 2
-- name: company-010
+- name: investment-office
   event: turn
   when: 'user.startsWith(''Company: 010'')'
   skills:
-  - asteria-portfolio-conventions
+  - investment-office-handbook
+  limit: 2
+- name: credit-office
+  event: turn
+  when: 'user.startsWith(''Company: 011'')'
+  skills:
+  - credit-office-handbook
   limit: 2
