@@ -69,8 +69,10 @@ class TaskSet:
             return ""
         with transaction(workspace.storage) as store:
             nights = [run for run in store.logbook.runs() if run.kind == "night" and run.id != tonight]
+        if not nights:  # A fingerprint starts a world, which may call a model.
+            return ""
         before = await replace(self, splits=rotated(self.splits)).fingerprint(workspace.config)
-        return next((run.id for run in nights[-1:] if run.fingerprint == before), "")
+        return nights[-1].id if nights[-1].fingerprint == before else ""
 
     def split(self, name: Split) -> list[Task]:
         return sorted((task for task in self.runner.tasks if self.splits[task.id] == name), key=lambda t: t.id)

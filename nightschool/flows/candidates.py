@@ -11,7 +11,7 @@ from nightschool.frozen import digest
 from nightschool.gate.verdict import Claim
 from nightschool.harness.replay import Replayer
 from nightschool.meta.agent import Draft
-from nightschool.meta.screen import Screen, added_text, has_term
+from nightschool.meta.screen import Screen, added_text, terms_in
 from nightschool.store.active import rolled_back
 from nightschool.store.records.runs import Effects, Proposal
 from nightschool.store.versions import Versions
@@ -88,11 +88,10 @@ class Candidates:
     def rejected(self) -> list[Change]:
         return [proposal.patch for proposal in self._all() if proposal.status == "rejected"]
 
-    def terms_in(self, patch: Change) -> tuple[str, ...]:
+    def vouched_in(self, patch: Change) -> tuple[str, ...]:
         """Those of its values that were vouched for in a patch which no person has rejected."""
-        text = added_text(self.parent.memory, patch)
-        vouched = dict.fromkeys(term for own in self._all() if own.status != "rejected" for term in own.terms)
-        return tuple(term for term in vouched if has_term(text, term))
+        vouched = (term for own in self._all() if own.status != "rejected" for term in own.terms)
+        return terms_in(added_text(self.parent.memory, patch), vouched)
 
     def dropped(self) -> list[Change]:
         """The repairs that earlier nights tried on training tasks in vain, under today's conditions."""

@@ -75,7 +75,7 @@ async def run_proposal(
                 traces = store.episodes.teachable(run.parent.id, SAMPLE)
             # A person may overrule another person's rejection, but may not ask the gate twice.
             tried = set(map(patch_key, candidates.tried(rejections=False, claim=claim)))
-            evidence, terms = load_evidence(workspace, run.parent.memory, traces), candidates.terms_in(patch)
+            evidence, terms = load_evidence(workspace, run.parent.memory, traces), candidates.vouched_in(patch)
             trusted = workspace.config.memory.trusted_tools
             screen = Screen(evidence, candidates.pinned, tried, terms=terms, trusted_tools=trusted)
             try:

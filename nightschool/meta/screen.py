@@ -1,6 +1,6 @@
 """The screens: what can be known of a patch at no model cost."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -133,12 +133,16 @@ class Screen:
     def _unvouched(self, values: Sequence[str]) -> list[str]:
         """Nobody can vouch for an address or a masked value."""
         vouched = "\n".join(self.terms)
-        return [own for own in values if "@" in own or PLACEHOLDER.search(own) or not has_term(vouched, own)]
+        return [own for own in values if "@" in own or PLACEHOLDER.search(own) or not _has_term(vouched, own)]
 
 
-def has_term(text: str, term: str) -> bool:
+def _has_term(text: str, term: str) -> bool:
     """The screen for personal data reads a hyphen as a space, so whatever answers it must do the same."""
     return mentions(text.replace("-", " "), term.replace("-", " ").strip())
+
+
+def terms_in(text: str, terms: Iterable[str]) -> tuple[str, ...]:
+    return tuple(term for term in dict.fromkeys(terms) if _has_term(text, term))
 
 
 def _others(values: Sequence[str]) -> str:

@@ -144,6 +144,15 @@ def test_a_long_request_comes_whole_in_pages_and_a_released_seat_passes_it_on(tm
     asyncio.run(scenario())
 
 
+async def kept_waiting(relay, reply):
+    """One answerer replies, and its patience runs out while a second has a request open."""
+    first, shown = await relay.join()
+    waiting = asyncio.ensure_future(relay.run(first, "reply", text=f"@@ {tags(shown)[0]} {reply}"))
+    second, shown = await relay.join()
+    await asyncio.sleep(0.6)
+    return first, waiting, second, shown
+
+
 def test_an_answerer_stays_while_another_plays_the_user_of_its_episode(tmp_path):
     async def conversation(relay):
         history = [user("Hello")]
@@ -154,10 +163,7 @@ def test_an_answerer_stays_while_another_plays_the_user_of_its_episode(tmp_path)
     async def scenario():
         async with served(tmp_path) as relay:
             asked = asyncio.ensure_future(conversation(relay))
-            agent, shown = await relay.join()
-            waiting = asyncio.ensure_future(relay.run(agent, "reply", text=f"@@ {tags(shown)[0]} say Your name?"))
-            customer, shown = await relay.join()
-            await asyncio.sleep(0.6)
+            agent, waiting, customer, shown = await kept_waiting(relay, "say Your name?")
             leaving = asyncio.ensure_future(relay.run(customer, "reply", text=f"@@ {tags(shown)[0]} say Ada"))
             shown = await waiting
             assert "Ada" in shown
@@ -178,10 +184,7 @@ def test_an_investigator_s_answerer_stays_while_a_reader_works_for_it(tmp_path):
     async def scenario():
         async with served(tmp_path) as relay:
             asked = asyncio.ensure_future(investigation(relay))
-            key, shown = await relay.join()
-            waiting = asyncio.ensure_future(relay.run(key, "reply", text=f"@@ {tags(shown)[0]} call weather {{}}"))
-            reader, shown = await relay.join()
-            await asyncio.sleep(0.6)
+            key, waiting, reader, shown = await kept_waiting(relay, "call weather {}")
             assert "FINISHED" in await relay.run(reader, "reply", text=f"@@ {tags(shown)[0]} say Noted")
             shown = await waiting
             assert "The notes" in shown

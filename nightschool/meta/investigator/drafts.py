@@ -14,7 +14,7 @@ from nightschool.meta.investigator.actions import SeriesPart, WriteDraft
 from nightschool.meta.investigator.advice import screen_advice, unguarded_writes
 from nightschool.meta.investigator.casebook import Casebook
 from nightschool.meta.investigator.documents import shortened
-from nightschool.meta.screen import Rare, Screen, Screened, added_text, has_term
+from nightschool.meta.screen import Rare, Screen, Screened, added_text, terms_in
 from nightschool.traces.trace import Trace
 
 LISTED_EPISODES = 30
@@ -40,7 +40,7 @@ class Written:
     def lines(self, today: Memory, vouched: bool) -> list[str]:
         """Those of its own lines that have one of its terms, or those that have none."""
         added = added_text(today, self.change).splitlines()
-        return [line for line in added if any(has_term(line, term) for term in self.terms) == vouched]
+        return [line for line in added if bool(terms_in(line, self.terms)) == vouched]
 
 
 @dataclass
@@ -68,13 +68,13 @@ class Drafts:
         vetted = "\n".join(line for own in self.written.values() for line in own.lines(evidence.memory, vouched=False))
         added = added_text(evidence.memory, change)
         self._terms += asked.terms
-        terms = tuple(term for term in dict.fromkeys(self._terms) if has_term(added, term))
+        terms = terms_in(added, self._terms)
         try:
             screen_advice(memory, added, evidence)
             memory = replace(self.screen, vetted=vetted, terms=terms).series(patches_of(change), seen)
         except Screened as error:
             name = f"R{len(self.refused) + 1}"
-            self.refused[name] = Written(name, change, diagnoses, memory, terms)
+            self.refused[name] = Written(name, change, diagnoses, memory)
             appeal = ". If a value holds for all customers, keep it and name it in `terms`" * isinstance(error, Rare)
             raise Screened(f"{error}{appeal}. It is kept as the base {name}") from None
         draft = Written(f"D{len(self.written) + 1}", change, diagnoses, memory, terms)

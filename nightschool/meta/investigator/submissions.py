@@ -13,7 +13,7 @@ from nightschool.meta.investigator.drafts import Written
 from nightschool.meta.investigator.loop import Converse
 from nightschool.meta.investigator.proofreading import Flaw, proofread
 from nightschool.meta.investigator.trials import Trials
-from nightschool.meta.screen import Screen, Screened, advice_in, has_term
+from nightschool.meta.screen import Screen, Screened, advice_in, terms_in
 
 READINGS = 2
 """How often a reader that gives no usable answer is asked about terms, which cannot go on unchecked."""
@@ -96,7 +96,7 @@ class Submissions:
     async def _proofread(self, advice: str, terms: Sequence[str]) -> None:
         if not advice.strip():
             return
-        standing = [flaw for flaw in self._personal if any(has_term(flaw.quote, term) for term in terms)]
+        standing = [flaw for flaw in self._personal if terms_in(flaw.quote, terms)]
         flaws = standing or await self._reading(advice, terms)
         if flaws:
             self._personal += [flaw for flaw in flaws if flaw.fault == "personal" and flaw not in self._personal]
